@@ -1,0 +1,1 @@
+"""Postgres: the schema, source reads, bulk writes and the embedded server."""

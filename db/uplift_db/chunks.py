@@ -1,0 +1,64 @@
+"""A campaign's frozen features, decisions and outcomes, as Parquet chunks in Postgres."""
+
+import struct
+from collections.abc import Iterable, Iterator
+from typing import Literal
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from uplift_db.bulk import copy_in
+from uplift_db.database import Connection, Database, run
+from uplift_db.snapshot import snapshot
+
+Kind = Literal["features", "decisions", "outcomes"]
+
+
+def pack(table: pa.Table) -> bytes:
+    """Floats with few values get a dictionary; the others compress better split by byte."""
+    head = table.slice(0, 2000)
+    few = [name for name in table.column_names if len(head[name].unique()) <= len(head) // 4]
+    split = [f.name for f in table.schema if pa.types.is_floating(f.type) and f.name not in few]
+    sink = pa.BufferOutputStream()
+    pq.write_table(
+        table,
+        sink,
+        compression="zstd",
+        use_dictionary=few,
+        use_byte_stream_split=split,
+        write_statistics=False,
+    )
+    return bytes(sink.getvalue())
+
+
+def unpack(data: bytes | pa.Buffer, columns: list[str] | None = None) -> pa.Table:
+    return pq.ParquetFile(pa.BufferReader(data)).read(columns, use_threads=False)
+
+
+def write(connection: Connection, campaign: int, kind: Kind, chunks: Iterable[bytes]) -> None:
+    """Replace a campaign's chunks of one kind."""
+    sql = "DELETE FROM uplift._chunks WHERE campaign_id = :campaign AND kind = :kind"
+    run(connection, sql, campaign=campaign, kind=kind)
+    for position, data in enumerate(chunks):
+        put(connection, campaign, kind, position, data)
+
+
+def put(connection: Connection, campaign: int, kind: str, position: int, data: bytes) -> None:
+    # One row of binary COPY: a bound parameter would travel as hex, at twice the size.
+    fields = (struct.pack("!i", campaign), kind.encode(), struct.pack("!i", position), data)
+    row = [part for field in fields for part in (struct.pack("!i", len(field)), field)]
+    stream = b"".join([b"PGCOPY\n\xff\r\n\0", bytes(8), struct.pack("!h", 4), *row, b"\xff\xff"])
+    columns = "campaign_id, kind, position, data"
+    copy_in(connection, f"COPY uplift._chunks ({columns}) FROM STDIN (FORMAT binary)", stream)
+
+
+def read(
+    database: Database, campaign: int, kind: Kind, columns: list[str] | None = None
+) -> Iterator[pa.Table]:
+    with snapshot(database.engine) as store:
+        for rows in store.stream(
+            f"SELECT data FROM uplift._chunks WHERE campaign_id = {campaign:d} "
+            f"AND kind = '{kind}' ORDER BY position"
+        ):
+            for value in rows["data"]:
+                yield unpack(value.as_buffer(), columns)

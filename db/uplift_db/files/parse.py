@@ -1,0 +1,134 @@
+"""Reading a CSV or Parquet file as people save it. DuckDB does the parsing."""
+
+import gzip
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from uplift.errors import UpliftError, listing
+from uplift_db.database import quote
+from uplift_db.files.spelling import Spelling, typed
+
+_BATCH_ROWS = 100_000
+
+
+@contextmanager
+def read_file(
+    path: Path, scratch: Path, encoding: str, spelling: Spelling
+) -> Iterator[pa.RecordBatchReader]:
+    try:
+        if path.suffix.lower() in (".parquet", ".pq"):
+            with pq.ParquetFile(path) as file:
+                _check_names(file.schema_arrow.names, path)
+                yield pa.RecordBatchReader.from_batches(
+                    file.schema_arrow, file.iter_batches(_BATCH_ROWS)
+                )
+            return
+        with tempfile.TemporaryDirectory(dir=scratch) as folder:
+            plain = Path(folder, "plain.csv")
+            opener = gzip.open if path.suffix.lower() == ".gz" else open
+            with (
+                opener(path, "rt", encoding=encoding) as source,
+                plain.open("w", encoding="utf-8") as copy,
+            ):
+                shutil.copyfileobj(source, copy)
+            settings = {
+                "temp_directory": folder,
+                "memory_limit": "2GB",
+                "autoinstall_known_extensions": False,
+            }
+            with duckdb.connect(config=settings) as duck:
+                yield _read_csv(duck, plain, path, spelling)
+    except UnicodeError:
+        raise UpliftError(
+            f"{path} is not {encoding} text. Name its encoding, such as --encoding cp932 for "
+            "Shift JIS, cp1252 or utf-16."
+        ) from None
+    except (OSError, EOFError, LookupError, pa.ArrowInvalid, duckdb.Error) as error:
+        reason = getattr(error, "strerror", None) or " ".join(str(error).strip().splitlines()[:3])
+        raise UpliftError(f"Cannot read {path}: {reason}") from None
+
+
+def _read_csv(
+    duck: duckdb.DuckDBPyConnection, plain: Path, path: Path, spelling: Spelling
+) -> pa.RecordBatchReader:
+    # Every row as text, none skipped: left alone, DuckDB skips rows until their widths agree.
+    options = "header = false, all_varchar = true, skip = 0, null_padding = true, comment = '', "
+    options += "quote = '\"', escape = '\"', parallel = false"
+    separator = _separator(duck, plain, options)
+    duck.execute(
+        f"CREATE TABLE raw AS SELECT * FROM read_csv(?, delim = ?, sample_size = -1, {options})",
+        [str(plain), separator],
+    )
+    columns = duck.table("raw").columns
+    cells = [f"nullif(trim({column}, ' \t\u00a0\u3000'), '')" for column in columns]
+    filled = f"coalesce({', '.join(cells)}) IS NOT NULL"
+    top = duck.sql(f"SELECT rowid, {', '.join(cells)} FROM raw WHERE {filled} LIMIT 200").fetchall()
+    if len(top) < 2:
+        raise UpliftError(f"{path} needs a header and at least one row.")
+    widths = [sum(cell is not None for cell in row[1:]) for row in top]
+    # A title fills fewer cells than the rows below it; a header may lack only an index's name.
+    usual = sorted(widths)[len(widths) * 3 // 4]
+    start, *header = next(
+        r for r, w in zip(top, widths, strict=True) if w >= max(usual - 1, min(usual, 2))
+    )
+    aliases = ", ".join(f"{cell} AS {column}" for cell, column in zip(cells, columns, strict=True))
+    duck.execute(
+        f"CREATE VIEW cells AS SELECT {aliases} FROM raw WHERE rowid > {start} AND {filled}"
+    )
+    named = {}
+    for place, (column, name) in enumerate(zip(columns, header, strict=True), 1):
+        stray = (
+            name is None
+            and duck.sql(f"SELECT {column} FROM cells WHERE {column} NOTNULL").fetchone()
+        )
+        if stray and place > 1:
+            raise UpliftError(
+                f"Column {place} of {path} has no header, but holds {stray[0]!r}. Name it, or "
+                f"quote values that contain {separator!r}."
+            )
+        if name is not None or stray:
+            named[column] = name or "column_1"
+    _check_names(list(named.values()), path)
+    select = ", ".join(
+        f"{typed(duck, column, name, separator, spelling)} AS {quote(name)}"
+        for column, name in named.items()
+    )
+    return duck.sql(f"SELECT {select} FROM cells").to_arrow_reader(_BATCH_ROWS)
+
+
+def _separator(duck: duckdb.DuckDBPyConnection, plain: Path, options: str) -> str:
+    """The one that splits the header and the rows alike, and into the most cells."""
+
+    def fit(separator: str) -> tuple[bool, int]:
+        try:
+            rows = duck.execute(
+                f"SELECT * FROM read_csv(?, delim = ?, nullstr = '\x01', {options}) LIMIT 200",
+                [str(plain), separator],
+            ).fetchall()
+        except duckdb.Error:
+            return False, 0
+        widths = [sum(cell is not None for cell in row) for row in rows if any(row)] or [0]
+        usual = max(set(widths), key=lambda width: (widths.count(width), width))
+        header = any(
+            len(cells := [cell for cell in row if cell is not None]) == usual
+            and not any(cell.strip().isdigit() for cell in cells[:1] + cells[-1:])
+            for row in rows[:20]
+        )
+        return usual > 1 and header, usual
+
+    return max((",", ";", "\t", "|"), key=fit)
+
+
+def _check_names(names: list[str], path: Path) -> None:
+    folded = [name.casefold() for name in names]
+    if repeated := sorted({name for name in names if folded.count(name.casefold()) > 1}):
+        raise UpliftError(f"{path} has more than one column named {listing(repeated)}.")
+    if long := [name for name in names if len(name.encode()) > 63]:
+        raise UpliftError(f"Postgres cuts names at 63 bytes; shorten {listing(long)} in {path}.")

@@ -1,0 +1,116 @@
+"""Writing rows into one of the user's tables, in one transaction."""
+
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import sqlalchemy as sa
+
+from uplift.errors import UpliftError, listing
+from uplift_db import bulk
+from uplift_db.catalog import split_name
+from uplift_db.database import Connection, connect, quote, run, verbatim
+
+Mode = Literal["create", "replace", "append"]
+
+
+def write_table(
+    engine: sa.Engine, name: str, rows: pa.RecordBatchReader, mode: Mode, add_id: str | None = None
+) -> int:
+    """The number of rows written. `add_id` numbers them from 1, or on from those in the table."""
+    parts = split_name(name)
+    if not 1 <= len(parts) <= 2 or any(len(part.encode()) > 63 for part in parts):
+        raise UpliftError(f"{name!r} is not a table name such as orders or crm.orders.")
+    types = {field.name: sql_type(field) for field in rows.schema}
+    if add_id:
+        if add_id.casefold() in map(str.casefold, types):
+            raise UpliftError(f"The file already has a column {add_id!r}.")
+        types = {add_id: "bigint"} | types
+    with connect(engine) as connection, connection.begin():
+        schema = parts[0] if len(parts) == 2 else _default_schema(connection)
+        if schema == "uplift":
+            raise UpliftError("The schema uplift is not for your tables; choose another.")
+        table = f"{quote(schema)}.{quote(parts[-1])}"
+        if run(connection, "SELECT to_regnamespace(:s)", s=quote(schema)).scalar() is None:
+            verbatim(connection, f"CREATE SCHEMA {quote(schema)}")
+        _make_room(connection, name, table, types, mode)
+        first = 1
+        if add_id and mode == "append":
+            last = verbatim(connection, f"SELECT max({quote(add_id)}) FROM {table}").scalar()
+            first += last or 0
+        count = 0
+        for batch in rows:
+            part = pa.table(
+                {
+                    n: _plain(column)
+                    for n, column in zip(batch.schema.names, batch.columns, strict=True)
+                }
+            )
+            if add_id:
+                part = part.add_column(0, add_id, [np.arange(len(part)) + first + count])
+            bulk.copy(connection, table, bulk.Encoded(part))
+            count += len(part)
+        if not count:
+            raise UpliftError("The file has no rows.")
+        verbatim(connection, f"ANALYZE {table}")
+    return count
+
+
+def _default_schema(connection: Connection) -> str:
+    # For a role named uplift, the search path begins with the store's own schema.
+    schemas = run(connection, "SELECT current_schemas(false)::text[]").scalar_one()
+    return next((schema for schema in schemas if schema != "uplift"), "public")
+
+
+def _make_room(
+    connection: Connection, name: str, table: str, types: dict[str, str], mode: Mode
+) -> None:
+    found = run(
+        connection,
+        "SELECT attname, format_type(atttypid, NULL) FROM pg_attribute "
+        "WHERE attrelid = to_regclass(:table) AND attnum > 0 AND NOT attisdropped",
+        table=table,
+    )
+    existing = {column: kind for column, kind in found}  # noqa: C416
+    if existing and mode == "create":
+        raise UpliftError(
+            f"The table {name} exists. Pass --replace or --append, or choose another."
+        )
+    if existing and mode == "append":
+        if unknown := [column for column in types if column not in existing]:
+            raise UpliftError(f"The table {name} has no column {listing(unknown)}.")
+    elif existing == types:
+        # Not TRUNCATE or DROP, which show readers an empty table or lose grants and views.
+        verbatim(connection, f"DELETE FROM {table}")
+    else:
+        columns = ", ".join(f"{quote(column)} {kind}" for column, kind in types.items())
+        verbatim(connection, f"DROP TABLE IF EXISTS {table}; CREATE TABLE {table} ({columns})")
+
+
+def _plain(column: pa.Array) -> pa.Array:
+    if pa.types.is_timestamp(column.type) and column.type.tz:
+        return column.cast(pa.timestamp("us", "UTC"), safe=False)
+    if isinstance(column.type, pa.UuidType):
+        return pa.array([value and str(value) for value in column.to_pylist()], pa.string())
+    return column
+
+
+def sql_type(field: pa.Field) -> str:
+    kind, types = field.type, pa.types
+    kind = kind.value_type if types.is_dictionary(kind) else kind
+    zoned = types.is_timestamp(kind) and kind.tz
+    matches = {
+        "boolean": types.is_boolean(kind),
+        "numeric": types.is_decimal(kind) or kind == pa.uint64(),
+        "bigint": types.is_integer(kind),
+        "double precision": types.is_floating(kind),
+        "date": types.is_date(kind),
+        "timestamp with time zone": zoned,
+        "timestamp without time zone": types.is_timestamp(kind),
+        "time without time zone": types.is_time(kind),
+        "uuid": isinstance(kind, pa.UuidType),
+        "text": kind in (pa.string(), pa.large_string(), pa.null()),
+    }
+    if found := next((sql for sql, match in matches.items() if match), None):
+        return found
+    raise UpliftError(f"The column {field.name!r} has the type {kind}, which cannot be loaded.")

@@ -1,0 +1,3 @@
+from uplift_flows.cli import main
+
+main()

@@ -1,0 +1,79 @@
+"""The commands that are Prefect flows."""
+
+from typing import Annotated
+
+import typer
+
+from uplift_flows.cli.shell import AsOf, Campaign, Json, Program, app, run_flow
+
+
+@app.command()
+def train(program: Program, json: Json = False) -> None:
+    """Fit, evaluate and store a model; promote it if it earns that."""
+    run_flow("train", json, program)
+
+
+@app.command()
+def score(program: Program, json: Json = False) -> None:
+    """Refresh uplift.scores and preview the decision."""
+    run_flow("score", json, program)
+
+
+@app.command()
+def target(
+    program: Program,
+    as_of: AsOf = None,
+    campaign: Annotated[str | None, typer.Option(metavar="NAME", help="Default: the date.")] = None,
+    budget: Annotated[float | None, typer.Option(help="In place of the program's.")] = None,
+    json: Json = False,
+) -> None:
+    """Decide, randomize, freeze and publish a campaign."""
+    run_flow("target", json, program, as_of=as_of, campaign=campaign, budget=budget)
+
+
+@app.command()
+def record(
+    program: Program,
+    source: Annotated[str, typer.Option(help="A table, view or SELECT shaped like the history.")],
+    campaign: Campaign,
+    as_of: AsOf = None,
+    json: Json = False,
+) -> None:
+    """Register a campaign that ran elsewhere; with outcomes, a backtest."""
+    run_flow("record", json, program, source=source, campaign=campaign, as_of=as_of)
+
+
+@app.command()
+def review(
+    program: Program,
+    as_of: AsOf = None,
+    campaign: Annotated[str | None, typer.Option(metavar="NAME", help="Only this one.")] = None,
+    json: Json = False,
+) -> None:
+    """Compare realized with predicted lift for each campaign that is due."""
+    run_flow("review", json, program, as_of=as_of, campaign=campaign)
+
+
+@app.command()
+def cycle(program: Program, as_of: AsOf = None, json: Json = False) -> None:
+    """Review what is due, retrain on new evidence, and target."""
+    run_flow("cycle", json, program, as_of=as_of)
+
+
+@app.command()
+def approve(program: Program, campaign: Campaign, json: Json = False) -> None:
+    """Publish a draft."""
+    run_flow("approve", json, program, campaign=campaign)
+
+
+@app.command()
+def cancel(
+    program: Program,
+    campaign: Campaign,
+    unsent: Annotated[
+        bool, typer.Option("--unsent", help="Nothing was sent, so free its customers at once.")
+    ] = False,
+    json: Json = False,
+) -> None:
+    """Withdraw a campaign."""
+    run_flow("cancel", json, program, campaign=campaign, unsent=unsent)

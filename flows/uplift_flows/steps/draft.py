@@ -1,0 +1,271 @@
+"""Drafting a program file from the tables that it is shown."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from uplift.errors import UpliftError, listing
+from uplift.learn.features import as_table
+from uplift.learn.leaks import find_leaks
+from uplift.learn.training import prepare
+from uplift.observed import observe
+from uplift_db.catalog import Column, Source
+from uplift_db.snapshot import Snapshot, snapshot
+from uplift_db.sources import key_of
+from uplift_flows.steps.context import Context
+
+_SAMPLE_ROWS = 50_000
+_ID = r"(^|[_ ])(id|uuid|key|no|number)$|[a-z]I[dD]$|ID$|番号$"
+_ARM = r"^arm$|treat|variant|group|cohort|offer|coupon|segment|cell|施策|群"
+_OUTCOME = r"outcome|conver|bought|purchas|respon|churn|order|visit|^y$|revenue|spend|購入"
+_CONTROL = r"none|control|ctrl|hold.?out|no([-_ ].*)?|nothing|untreated|false|0|なし|対照群?|.*なし"
+_PROPENSITY = r"^p$|propensity|probab"
+
+
+@dataclass(frozen=True)
+class Shown:
+    """The tables, and the columns that the user has named."""
+
+    history: str | None = None
+    audience: str | None = None
+    outcomes: str | None = None
+    exclude: str | None = None
+    id: str | None = None
+    arm: str | None = None
+    outcome: str | None = None
+    control: str | None = None
+    timezone: str | None = None
+
+
+@dataclass(frozen=True)
+class Draft:
+    text: str
+    arms: dict[str, int]
+    features: list[str]
+    left_out: dict[str, str]
+    todo: list[str]
+
+
+def draft(context: Context, name: str, shown: Shown) -> Draft:
+    if not (shown.history or shown.audience):
+        raise UpliftError("Show it a table: --history for past campaigns, --audience, or both.")
+    with snapshot(context.database.source) as reader:
+        return _Drafter(reader, shown).draft(name)
+
+
+class _Drafter:
+    def __init__(self, reader: Snapshot, shown: Shown) -> None:
+        self.reader, self.shown = reader, shown
+        self.history, self.audience, self.events = (
+            reader.source(text) if text else None
+            for text in (shown.history, shown.audience, shown.outcomes)
+        )
+        tables = [table for table in (self.history, self.audience) if table]
+        self.main = tables[0]
+        shared = [c for c in self.main.columns if all(t.find(c.name) for t in tables)]
+        others = [self.events, reader.source(shown.exclude) if shown.exclude else None]
+        everywhere = [c for c in shared if all(t.find(c.name) for t in others if t)]
+        patterns = [r"^(customer|user|member|client)?_?id$", _ID, *["."] * any(others)]
+        self.id = _choose(self.main, shown.id, everywhere, patterns, "id")
+        self.todo: list[str] = []
+        self.roles = {self.id: "it is the id"}
+        self.arms: dict[str, int] = {}
+        self.control, self.yes_no = shown.control or "none", True
+
+    def draft(self, name: str) -> Draft:
+        history = self._history(self.history) if self.history else []
+        features, left_out = self._features()
+        if not features:
+            raise UpliftError(f"No column can be a feature: {_reasons(left_out)}.")
+        zone = self.shown.timezone
+        lines = [
+            f"name = {_text(name)}",
+            f"id = {_text(self.id.name)}",
+            "features = [  # as they were before each campaign, never after",
+            *(f"    {_text(feature)}," for feature in features),
+            *(f"    # {_text(feature)}: left out, {why}" for feature, why in left_out.items()),
+            "]",
+            f"control = {_text(self.control)}" if self.control else '# control = "..."  # required',
+            f"timezone = {_text(zone)}"
+            if zone
+            else '# timezone = "Asia/Tokyo"  # for schedules and dates',
+            *history,
+            "",
+            *self._audience(),
+            "",
+            "[outcome]",
+            "value = 1.0  # margin per unit of outcome",
+            *self._events(),
+        ]
+        for label in [arm for arm in self.arms if arm != self.control] or ["offer"]:
+            redemption = "cost_per_conversion = 1.0" if self.yes_no else "discount = 0.10"
+            lines += ["", f"[arms.{_text(label)}]", "cost = 0.0  # per contact", f"# {redemption}"]
+        lines += ["", "[campaign]", "# budget = 5000", "holdout = 0.10", "explore = 0.05"]
+        lines += ["# approval = true  # campaigns wait as drafts", "", "# [schedule]"]
+        lines += ['# cron = "0 6 * * 1"', ""]
+        self.todo.append(
+            "Set outcome.value and each arm's cost: they decide who is worth contacting."
+        )
+        return Draft("\n".join(lines), self.arms, features, left_out, self.todo)
+
+    def _history(self, source: Source) -> list[str]:
+        own = [c for c in source.columns if c != self.id and c.kind not in ("time", "other")]
+        own = [c for c in own if not (self.audience and self.audience.find(c.name))] or own
+        few = [c for c in own if 2 <= self._distinct(source, c) <= 32]
+        named = [c for c in few if c.kind == "text" and self._control_in(source, c)]
+        self.arm = _choose(
+            source, self.shown.arm, named if len(named) == 1 else few, [r"^arm$", _ARM, "."], "arm"
+        )
+        numeric = [c for c in own if c != self.arm and (c.kind != "text" or c in few)]
+        numeric = [c for c in numeric if not re.search(_PROPENSITY, c.name, re.I)]
+        self.outcome = _choose(source, self.shown.outcome, numeric, [_OUTCOME, "."], "outcome")
+        self.roles |= {self.arm: "it is the arm", self.outcome: "it is the outcome"}
+        rows = self.reader.table(
+            f"SELECT {self.arm.label()} AS arm, count(*) AS n, "
+            f"bool_and(({self.outcome.number()}) IN (0, 1)) AS yes_no FROM {source.sql} "
+            f"WHERE {self.arm.label()} IS NOT NULL GROUP BY 1 ORDER BY 1 LIMIT 33"
+        ).to_pylist()
+        self.arms, self.yes_no = {r["arm"]: r["n"] for r in rows}, all(r["yes_no"] for r in rows)
+        self.control = self.shown.control or self._control_in(source, self.arm) or ""
+        self.todo.append(
+            f"Check that {self.control!r} is the control, the reference arm."
+            if self.control
+            else f"Set control to one of {listing(self.arms)}, and remove its [arms] section."
+        )
+        logged = [
+            c
+            for c in own
+            if c.kind in ("float", "numeric") and re.search(_PROPENSITY, c.name, re.I)
+        ]
+        self.roles |= dict.fromkeys(logged, "it looks like a logged probability")
+        return [
+            "",
+            "[history]",
+            f"source = {_text(self.shown.history)}",
+            f"arm = {_text(self.arm.name)}",
+            f"outcome = {_text(self.outcome.name)}",
+            "# With neither of the next two, each row's chance of its arm is estimated.",
+            "# randomized = true  # a plain A/B test",
+            f"# propensity = {_text(logged[0].name if logged else 'p')}  # of its own arm",
+            '# experiment = "test_name"  # pooled tests whose splits or base rates differ',
+        ]
+
+    def _features(self) -> tuple[list[str], dict[str, str]]:
+        usable, left_out = [], {}
+        for column in self.main.columns:
+            if column in self.roles:
+                continue
+            if why := self._objection(column):
+                left_out[column.name] = why
+            else:
+                usable.append(column)
+        if self.history and usable and len(self.arms) >= 2:
+            select = ", ".join(f"{c.feature()} AS c{i}" for i, c in enumerate(usable))
+            arm, y = self.arm.label(), self.outcome.number()
+            rows = self.reader.table(
+                f"SELECT {arm} AS arm, {y} AS y, {select} FROM {self.history.sql} "
+                f"WHERE {arm} IS NOT NULL AND ({y}) < 'Infinity' "
+                f"ORDER BY {key_of(self.id.label())} LIMIT {_SAMPLE_ROWS}"
+            )
+            arms = rows["arm"].to_pandas()
+            observed = observe(arms, rows["y"].to_numpy(), next(iter(arms), None))
+            table = rows.drop_columns(["arm", "y"]).rename_columns([c.name for c in usable])
+            for leak in find_leaks(prepare(as_table(table), observed, seed=0)):
+                left_out[leak.feature] = f"a likely leak: {leak.reason}"
+        return [c.name for c in usable if c.name not in left_out], left_out
+
+    def _objection(self, column: Column) -> str | None:
+        other = self.audience.find(column.name) if self.audience else column
+        if other is None:
+            return "it is not in the audience"
+        if column.kind == "other":
+            return f"its type, {column.type}, cannot be used"
+        if (column.kind in ("text", "uuid")) != (other.kind in ("text", "uuid")):
+            return f"it is {column.type} in the history and {other.type} in the audience"
+        row = self._counts(self.main, column)
+        if row["different"] + (row["filled"] < row["rows"]) < 2:
+            return "it has only one value"
+        unique = row["different"] > max(0.9 * row["filled"], 50)
+        id_like = re.search(_ID, column.name) and column.kind == "integer" and row["different"] > 50
+        if column.kind == "uuid" or id_like or (unique and column.kind == "text"):
+            return "it looks like an id"
+        return None
+
+    def _audience(self) -> list[str]:
+        if not self.audience:
+            self.todo.append("Add [audience], a row per eligible customer, before `uplift score`.")
+            return ["# [audience]", '# source = "crm.customers"']
+        exclude = self.shown.exclude
+        return [
+            "[audience]",
+            f"source = {_text(self.shown.audience)}",
+            f"exclude = {_text(exclude)}"
+            if exclude
+            else '# exclude = "crm.opt_outs"  # never contacted',
+        ]
+
+    def _events(self) -> list[str]:
+        if not self.events:
+            self.todo.append("Give [outcome] a source of events before `uplift target`.")
+            return ['# source = "crm.orders"', '# time = "ordered_at"', "# window_days = 14"]
+        times = [c for c in self.events.columns if c.is_date]
+        if not times:
+            raise UpliftError(f"{self.events.name} has no date or timestamp column.")
+        if times[0].type != "timestamptz" and not self.shown.timezone:
+            self.todo.append(f"Set timezone: {times[0].name!r} has no zone.")
+        self.todo.append("Check outcome.time, and set window_days to the history's outcome window.")
+        numbers = [c for c in self.events.columns if c.kind in ("float", "numeric", "integer")]
+        amounts = [c.name for c in numbers if not re.search(_ID, c.name) and c.name != self.id.name]
+        return [
+            f"source = {_text(self.shown.outcomes)}",
+            f"time = {_text(times[0].name)}",
+            "window_days = 14",
+            f"{'# ' * self.yes_no}amount = {_text([*amounts, 'total'][0])}  # to sum, not count",
+            "# avoid = true  # the event is bad, such as churn",
+        ]
+
+    def _counts(self, source: Source, column: Column) -> dict[str, int]:
+        sample = f"SELECT {column.sql}::text AS value FROM {source.sql} LIMIT {4 * _SAMPLE_ROWS}"
+        counts = "count(*) AS rows, count(value) AS filled, count(DISTINCT value) AS different"
+        return self.reader.table(f"SELECT {counts} FROM ({sample}) sample").to_pylist()[0]
+
+    def _distinct(self, source: Source, column: Column) -> int:
+        return len(self._labels(source, column))
+
+    def _labels(self, source: Source, column: Column) -> list[str]:
+        sql = f"SELECT DISTINCT {column.label()} AS label FROM {source.sql} LIMIT 40"
+        return self.reader.table(sql)["label"].drop_null().to_pylist()
+
+    def _control_in(self, source: Source, column: Column) -> str | None:
+        found = [
+            label for label in self._labels(source, column) if re.fullmatch(_CONTROL, label, re.I)
+        ]
+        return found[0] if len(found) == 1 else None
+
+
+def _choose(
+    source: Source, named: str | None, options: Sequence[Column], patterns: list[str], role: str
+) -> Column:
+    """The named column, else the only one that the first fitting pattern finds."""
+    if named:
+        return source.column(named)
+    for pattern in patterns:
+        if found := [
+            c for c in options if re.search(pattern, c.name, 0 if pattern is _ID else re.I)
+        ]:
+            if len(found) == 1:
+                return found[0]
+            options = found
+            break
+    names = listing(column.name for column in options or source.columns)
+    raise UpliftError(f"Which column is the {role}? Name it with --{role}: perhaps {names}.")
+
+
+def _reasons(left_out: dict[str, str]) -> str:
+    return "; ".join(f"{name!r}: {why}" for name, why in left_out.items()) or "there are no others"
+
+
+def _text(value: str | None) -> str:
+    """A TOML string, whose escapes are JSON's."""
+    return json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,158 @@
+"""Storing a decided campaign in one transaction: all of it appears at once, or none."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from uplift.arrays import Array
+from uplift.decide.assign import shown_arm
+from uplift.decide.economics import Economics, pick
+from uplift.errors import UpliftError
+from uplift_db import bulk, campaigns, chunks
+from uplift_db.database import Row, insert, lock_program, next_id
+from uplift_flows.steps.context import Context, Result, local
+from uplift_flows.steps.parallel import pipeline
+from uplift_flows.steps.scoring import Scorer, Scores
+
+_PUBLIC = (
+    "program",
+    "program_version",
+    "campaign",
+    "model_id",
+    "status",
+    "starts_at",
+    "ends_at",
+    "n_audience",
+    "n_to_send",
+    "contact_cost",
+    "expected_cost",
+    "predicted_profit",
+)
+
+
+@dataclass(frozen=True)
+class Decided:
+    """Arrays follow `scores`; `sizes` are the rows in each chunk of `features`."""
+
+    scorer: Scorer
+    economics: Economics
+    scores: Scores
+    arm: Array
+    recommended: Array
+    rank: Array
+    chances: Callable[[slice], tuple[Array, Array]]
+    """For some rows: the probability of the arm that they got, and of every arm."""
+    sizes: list[int]
+    features: Iterable[bytes]
+    outcomes: list[bytes] | None = None
+
+
+def check_name(name: str) -> str:
+    if not name.strip() or len(name) > 100 or not name.isprintable():
+        raise UpliftError(f"A campaign's name is 1 to 100 printable characters, not {name!r}.")
+    return name.strip()
+
+
+def publish(
+    context: Context, row: dict[str, Any], decided: Decided, past: list[Row] | None
+) -> tuple[Row, bool]:
+    """The stored campaign, and whether this call made it. It must be the only one since `past`."""
+    program, name, economics = row["program"], row["campaign"], decided.economics
+    counts = np.bincount(decided.arm, minlength=len(economics.labels))
+    share = np.count_nonzero(decided.recommended) / len(decided.arm)
+    with context.database.begin() as connection:
+        lock_program(connection, program)
+        if existing := campaigns.find(connection, program, name):
+            return existing, False
+        if past is not None and _windows(campaigns.of_program(connection, program)) - _windows(
+            past
+        ):
+            raise UpliftError(
+                f"Another campaign of {program!r} appeared while {name!r} was being decided, so "
+                "nothing was published. Run it again if it is still wanted."
+            )
+        campaign_id = next_id(connection, "_campaigns", "campaign_id")
+        row = (
+            row
+            | context.lineage()
+            | {
+                "campaign_id": campaign_id,
+                "model_id": decided.scorer.model_id,
+                "arms": economics.labels,
+                "contacts": economics.send,
+                "n_audience": len(decided.arm),
+                "n_to_send": int(counts @ economics.send),
+                "contact_cost": float(counts @ economics.contact),
+                "prediction_se": decided.scorer.prediction_se(float(share)),
+            }
+        )
+        insert(connection, "_campaigns", [row])
+
+        def assignments() -> Iterator[bulk.Encoded]:
+            edges = np.cumsum([0, *decided.sizes])
+            parts = pipeline(map(slice, edges, edges[1:]), lambda part: _encode(decided, part))
+            for position, (encoded, chunk) in enumerate(parts):
+                chunks.put(connection, campaign_id, "decisions", position, chunk)
+                yield encoded
+
+        table = bulk.fill_partition(connection, "_assignments", campaign_id, assignments())
+        bulk.index(connection, table)
+        chunks.write(connection, campaign_id, "features", decided.features)
+        chunks.write(connection, campaign_id, "outcomes", decided.outcomes or [])
+        bulk.attach_partition(connection, "_assignments", campaign_id)
+        return campaigns.get(connection, program, name), True
+
+
+def describe(context: Context, row: Row, created: bool) -> Result:
+    program = context.program(row.program, row.program_version).program
+    data = {name: getattr(row, name) for name in _PUBLIC} | {"created": created}
+    if not created:
+        return Result(data, [f"The campaign {row.campaign!r} already exists, as {row.status}."])
+    profit = (
+        "" if row.predicted_profit is None else f", predicted profit {row.predicted_profit:,.2f}"
+    )
+    state = {"draft": "is a draft", "published": "is published"}[row.status]
+    return Result(
+        data,
+        [
+            f"The campaign {row.campaign!r} {state if row.origin == 'target' else 'is recorded'}: "
+            f"{row.n_to_send:,} of {row.n_audience:,} customers on a contact, expected cost "
+            f"{row.expected_cost:,.2f}{profit}.",
+            "Its outcomes are in, so it is due for review."
+            if row.origin == "backtest"
+            else f"Outcomes count from {local(row.starts_at, program)} "
+            f"to {local(row.ends_at, program)}.",
+        ],
+    )
+
+
+def _windows(rows: list[Row]) -> set[tuple[object, ...]]:
+    return {(row.campaign_id, row.starts_at) for row in rows if row.origin != "backtest"}
+
+
+def _encode(decided: Decided, part: slice) -> tuple[bulk.Encoded, bytes]:
+    """One chunk's rows of `uplift.assignments`, and its frozen decisions."""
+    scores, recommended = decided.scores, decided.recommended[part]
+    baseline, profits = (
+        scores.baseline[part],
+        decided.economics.profit(scores.baseline[part], scores.uplift[part]),
+    )
+    shown = shown_arm(profits, recommended)
+    uplift, profit = pick(scores.uplift[part].T, shown - 1), pick(profits, shown)
+    probability, chances = decided.chances(part)
+    both = {
+        "customer_id": scores.ids[part],
+        "arm": decided.arm[part],
+        "recommended_arm": recommended,
+        "probability": probability,
+        "uplift": pa.array(uplift, from_pandas=True),
+        "baseline": pa.array(baseline, from_pandas=True),
+        "segment": decided.scorer.segments(baseline, uplift, profit),
+    }
+    listed = {"expected_profit": pa.array(profit, from_pandas=True), "rank": decided.rank[part]}
+    frozen = {"key": scores.key[part], "unit": scores.unit[part], "shown": shown}
+    frozen |= {f"chance_{arm}": column for arm, column in enumerate(chances.T)}
+    return bulk.Encoded(pa.table(both | listed)), chunks.pack(pa.table(both | frozen))

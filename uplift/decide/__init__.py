@@ -1,0 +1,1 @@
+"""From predicted uplift to who gets which arm."""

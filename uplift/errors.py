@@ -1,0 +1,22 @@
+"""The errors that a user can mend. Anything else that escapes is a bug."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class UpliftError(ValueError):
+    """A mistake in the input; the message gives the rule, the value found and the way out."""
+
+
+def listing(values: Iterable[object], limit: int = 12) -> str:
+    """Quote values for a message, cut short after `limit`."""
+    quoted = [repr(str(value)) for value in values]
+    more = f" and {len(quoted) - limit} more" if len(quoted) > limit else ""
+    return ", ".join(quoted[:limit]) + more
+
+
+def near(name: str, known: Iterable[str]) -> str:
+    """A sentence that suggests the known name closest to `name`, or nothing."""
+    by_folded = {option.casefold(): option for option in known}
+    close = get_close_matches(name.casefold(), by_folded, n=1)
+    return f" Did you mean {by_folded[close[0]]!r}?" if close else ""

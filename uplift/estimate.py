@@ -1,0 +1,67 @@
+"""An estimate with its uncertainty, and the standard errors behind it."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from uplift.arrays import Array
+
+Z = 1.959963984540054
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A figure with its 95% interval; all NaN where it is not estimable."""
+
+    estimate: float = math.nan
+    low: float = math.nan
+    high: float = math.nan
+
+    @classmethod
+    def normal(cls, estimate: float, se: float) -> "Estimate":
+        return cls(float(estimate), float(estimate - Z * se), float(estimate + Z * se))
+
+    @classmethod
+    def mean(cls, values: Array, groups: Array | None = None) -> "Estimate":
+        if len(values) < 2:
+            return cls()
+        centre = values.mean()
+        return cls.normal(centre, total_se(values - centre, groups) / len(values))
+
+    @property
+    def se(self) -> float:
+        return (self.high - self.low) / (2 * Z)
+
+    @property
+    def estimable(self) -> bool:
+        return math.isfinite(self.estimate)
+
+    def __format__(self, spec: str) -> str:
+        if not self.estimable:
+            return "not estimable"
+        spec = spec or ".4g"
+        return f"{self.estimate:{spec}} ({self.low:{spec}} to {self.high:{spec}})"
+
+
+def total_se(influence: Array, groups: Array | None = None) -> float:
+    """Standard error of a sum of centred terms, clustered by the integer codes `groups`."""
+    if groups is not None:
+        influence = np.bincount(groups, influence)
+    return math.sqrt(np.square(influence, dtype=np.float64).sum())
+
+
+def effective_size(weights: Array) -> float:
+    """Kish's effective sample size."""
+    return float(weights.sum() ** 2 / np.square(weights).sum()) if weights.any() else 0.0
+
+
+def slope(predicted: Array, effects: Array, groups: Array | None = None) -> Estimate:
+    """Calibration slope: unbiased per-row effect scores regressed on their predictions."""
+    if len(predicted) < 3 or not np.ptp(predicted) > 1e-7 * np.abs(predicted).max():
+        return Estimate()
+    spread = predicted - predicted.mean(dtype=np.float64)
+    centred = effects - effects.mean()
+    scale = spread @ spread
+    fitted = spread @ centred / scale
+    return Estimate.normal(fitted, total_se(spread * (centred - fitted * spread), groups) / scale)

@@ -1,0 +1,1 @@
+"""Judging a score on rows that had no part in making it."""

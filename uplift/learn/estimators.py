@@ -1,0 +1,191 @@
+"""The scikit-learn estimators."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+from threadpoolctl import threadpool_limits
+
+from uplift import archive
+from uplift.errors import UpliftError
+from uplift.evaluation.curves import Evaluation
+from uplift.learn.candidates import BaseModels
+from uplift.learn.effects import Fitted, Prediction
+from uplift.learn.evidence import Evidence, gather
+from uplift.learn.explain import contributions
+from uplift.learn.features import as_table
+from uplift.learn.fit import Fit, Learner, fit
+from uplift.learn.leaks import refuse_leaks
+from uplift.learn.training import Training, encode_rows, prepare
+from uplift.observed import check_aligned, observe
+
+
+class _Estimator(BaseEstimator):
+    control: Any
+    random_state: int | None
+    fitted_: Fitted
+
+    def fit(
+        self,
+        X: Any,
+        arm: Any,
+        y: Any,
+        propensity: Any = None,
+        groups: Any = None,
+        experiment: Any = None,
+    ) -> Self:
+        """Estimate each arm's effect on `y` against control, given the features `X`.
+
+        Valid where the arm was randomized, or chosen only from what `X` records.
+
+        `propensity` is each row's probability of the arm that it got, a frame with a column per
+        arm (NaN where unknown), or "randomized" for a plain test; without it, it is estimated.
+        Rows that share a value of `groups` stay in one fold. `experiment` separates pooled tests
+        whose splits or base rates differ; baselines are predicted for the last in sort order.
+        """
+        check_aligned(
+            X=X, arm=arm, y=y, propensity=propensity, groups=groups, experiment=experiment
+        )
+        observed = observe(arm, y, self.control, propensity, groups, experiment)
+        learner, base = self._recipe()
+        training = prepare(as_table(X), observed, self.random_state or 0, dense=bool(base))
+        refuse_leaks(training)
+        # Idle BLAS threads spin, and take the cores from the booster's.
+        with threadpool_limits(1, "blas"):
+            result = fit(training, learner, base)
+            self._keep(training, result)
+        self.fitted_ = result.fitted
+        return self
+
+    def predict(self, X: Any) -> pd.DataFrame:
+        """Expected effect for customers like each row: a column per non-control arm."""
+        return self._frame(X, self._predict(X).uplift)
+
+    def predict_outcomes(self, X: Any) -> pd.DataFrame:
+        """Expected outcome under each arm, control first."""
+        prediction = self._predict(X)
+        effects = np.insert(prediction.uplift.astype(np.float64), 0, 0, axis=1)
+        return self._frame(X, prediction.baseline[:, None] + effects)
+
+    def predict_ratio(self, X: Any) -> pd.DataFrame:
+        """The two-model ratio score: each arm's expected outcome over control's."""
+        outcomes = self.predict_outcomes(X)
+        return outcomes.iloc[:, 1:].div(outcomes.iloc[:, 0].clip(lower=1e-9), axis=0)
+
+    @property
+    def arms_(self) -> list[Any]:
+        """The non-control arms, in the order of `predict`'s columns."""
+        return self.fitted_.labels[1:]
+
+    def _predict(self, X: Any) -> Prediction:
+        check_is_fitted(self, "fitted_")
+        names = [feature.name for feature in self.fitted_.features]
+        if isinstance(X, pd.DataFrame):
+            X = X.loc[:, X.columns.map(str).isin(names)] if set(names) <= {*map(str, X)} else X
+        elif isinstance(X, np.ndarray) and X.shape[1:] == (len(names),):
+            X = pd.DataFrame(X, columns=names, copy=False)
+        with threadpool_limits(1, "blas"):
+            return self.fitted_.predict(as_table(X))
+
+    def _frame(self, X: Any, values: Any) -> pd.DataFrame:
+        index = X.index if isinstance(X, pd.DataFrame) else None
+        columns = self.fitted_.labels[-values.shape[1] :]
+        return pd.DataFrame(values, index=index, columns=columns, dtype=np.float64)
+
+    def _recipe(self) -> tuple[Learner, BaseModels]:
+        raise NotImplementedError
+
+    def _keep(self, training: Training, result: Fit) -> None:
+        """Keep more of a fit than its predictor."""
+
+
+class SLearner(_Estimator):
+    """One outcome model with the arm as a feature."""
+
+    def __init__(self, control: Any, outcome_model: Any = None, random_state: int | None = 0):
+        self.control = control
+        self.outcome_model = outcome_model
+        self.random_state = random_state
+
+    def _recipe(self) -> tuple[Learner, BaseModels]:
+        return "s", BaseModels(self.outcome_model)
+
+
+class TLearner(SLearner):
+    """One outcome model per arm."""
+
+    def _recipe(self) -> tuple[Learner, BaseModels]:
+        return "t", BaseModels(self.outcome_model)
+
+
+class XLearner(_Estimator):
+    """Effects imputed from the other arm's held-out model, regressed, and mixed by propensity."""
+
+    def __init__(
+        self,
+        control: Any,
+        outcome_model: Any = None,
+        effect_model: Any = None,
+        propensity_model: Any = None,
+        random_state: int | None = 0,
+    ):
+        self.control = control
+        self.outcome_model = outcome_model
+        self.effect_model = effect_model
+        self.propensity_model = propensity_model
+        self.random_state = random_state
+
+    def _recipe(self) -> tuple[Learner, BaseModels]:
+        return "x", BaseModels(self.outcome_model, self.effect_model, self.propensity_model)
+
+
+class UpliftModel(_Estimator):
+    """An uplift model that needs no tuning, with held-out evidence of its worth in `evidence_`."""
+
+    evidence_: Evidence
+
+    def __init__(self, control: Any, learner: Learner = "auto", random_state: int | None = 0):
+        self.control = control
+        self.learner = learner
+        self.random_state = random_state
+
+    @property
+    def evaluation_(self) -> Evaluation | None:
+        """Curves and areas on held-out rows; None where an arm was too small to split."""
+        return self.evidence_.evaluation
+
+    def reasons(self, X: Any, top: int = 3) -> pd.DataFrame:
+        """The features that move each customer's best uplift furthest from a typical one's."""
+        check_is_fitted(self, "fitted_")
+        drivers = self.evidence_.drivers[:10]
+        rows = encode_rows(self.fitted_.features, as_table(X), dense=False)
+        effects = contributions(self.fitted_, drivers, rows)
+        order = np.argsort(-np.abs(effects), axis=1, kind="stable")[:, :top]
+        names = np.array([driver.feature for driver in drivers])
+        columns = {}
+        for place, chosen in enumerate(order.T, 1):
+            columns[f"reason_{place}"] = names[chosen]
+            columns[f"effect_{place}"] = effects[np.arange(len(rows)), chosen]
+        return pd.DataFrame(columns, index=getattr(X, "index", range(len(rows))))
+
+    def to_bytes(self) -> bytes:
+        """JSON, arrays and XGBoost's own format in a zip; no pickle."""
+        check_is_fitted(self, "fitted_")
+        return archive.dumps([self.get_params(), self.fitted_, self.evidence_])
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        match archive.loads(data):
+            case [dict() as params, Fitted() as fitted, Evidence() as evidence]:
+                model = cls(**params)
+                model.fitted_, model.evidence_ = fitted, evidence
+                return model
+        raise UpliftError("These bytes are not a stored UpliftModel.")
+
+    def _recipe(self) -> tuple[Learner, BaseModels]:
+        return self.learner, BaseModels()
+
+    def _keep(self, training: Training, result: Fit) -> None:
+        self.evidence_ = gather(training, result, self.learner)

@@ -1,0 +1,162 @@
+"""Arms, outcomes and assignment probabilities as users pass them, checked and made arrays."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from uplift.arrays import Array
+from uplift.errors import UpliftError, listing, near
+
+MAX_ARMS = 32
+
+
+@dataclass(frozen=True)
+class Observed:
+    """What happened to each row. Arm 0 is control."""
+
+    labels: list[Any]
+    arm: Array
+    y: Array
+    known: Array
+    """Rows by arms: the probability of each arm, NaN where it was not logged."""
+    group: Array | None
+    """A 64-bit key per row, equal within a customer or cluster."""
+    experiment: Array
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def take(self, rows: Array) -> "Observed":
+        return replace(
+            self,
+            arm=self.arm[rows],
+            y=self.y[rows],
+            known=self.known[rows],
+            group=None if self.group is None else self.group[rows],
+            experiment=self.experiment[rows],
+        )
+
+    @property
+    def binary(self) -> bool:
+        return bool(((self.y == 0) | (self.y == 1)).all())
+
+    def clusters(self) -> Array | None:
+        return None if self.group is None else cluster_codes(self.group)
+
+
+def cluster_codes(keys: Array) -> Array | None:
+    """Dense codes for clustered errors, or None where every row is its own cluster."""
+    ordered = np.sort(keys)
+    return pd.factorize(keys)[0] if (ordered[1:] == ordered[:-1]).any() else None
+
+
+def own(matrix: Array, arm: Array) -> Array:
+    """Each row's entry for the given arm."""
+    return np.take_along_axis(matrix, arm[:, None].astype(np.intp), axis=1)[:, 0]
+
+
+def check_aligned(**inputs: Any) -> None:
+    """Refuse inputs of different lengths, or pandas inputs whose indexes disagree."""
+    given = {k: v for k, v in inputs.items() if not isinstance(v, str) and hasattr(v, "__len__")}
+    if len({len(value) for value in given.values()}) > 1:
+        sizes = ", ".join(f"{name} has {len(value):,}" for name, value in given.items())
+        raise UpliftError(f"Every input needs one entry per row, but {sizes}.")
+    indexed = [(k, v.index) for k, v in given.items() if isinstance(v, pd.Series | pd.DataFrame)]
+    for name, index in indexed[1:]:
+        if not index.equals(indexed[0][1]):
+            raise UpliftError(
+                f"The indexes of {indexed[0][0]} and {name} disagree, so their rows may not "
+                "match. Align them, or pass arrays."
+            )
+
+
+def numbers(values: Any, name: str) -> Array:
+    """`values` as finite floats."""
+    try:
+        result = _column(values, name).to_numpy(dtype=np.float64, na_value=np.nan)
+    except (TypeError, ValueError) as error:
+        raise UpliftError(f"The {name} must be numbers or booleans: {error}") from None
+    if bad := int((~np.isfinite(result)).sum()):
+        raise UpliftError(f"The {name} is NULL or infinite in {bad:,} rows. Fill or drop them.")
+    return result
+
+
+def observe(
+    arm: Any,
+    y: Any,
+    control: Any,
+    propensity: Any = None,
+    groups: Any = None,
+    experiment: Any = None,
+) -> Observed:
+    """Check the inputs of a fit or an evaluation; `UpliftModel.fit` describes them."""
+    codes, found = _factorize(arm, "arm")
+    if control not in found:
+        raise UpliftError(
+            f"The control label {control!r} is not among the arms found: {listing(found)}."
+            + near(str(control), map(str, found))
+        )
+    if not 2 <= len(found) <= MAX_ARMS:
+        raise UpliftError(
+            f"Uplift needs 2 to {MAX_ARMS} arms, control included; found {listing(found)}."
+        )
+    labels = sorted(found, key=lambda label: (label != control, str(label)))
+    arms = np.array([labels.index(label) for label in found], np.int8)[codes]
+    tests = np.zeros(len(arms), np.intp)
+    if experiment is not None:
+        tests = _factorize(experiment, "experiment")[0]
+    keys = None
+    if groups is not None:
+        column = _column(groups, "groups")
+        if column.isna().any():
+            raise UpliftError("groups is NULL in some rows; give each a customer or cluster.")
+        keys = pd.util.hash_pandas_object(column, index=False, categorize=False).to_numpy()
+    known = _probabilities(propensity, labels, arms, tests)
+    return Observed(labels, arms, numbers(y, "outcome"), known, keys, tests)
+
+
+def _column(values: Any, name: str) -> pd.Series:
+    if isinstance(values, pd.Series):
+        return values
+    if np.ndim(values) != 1:
+        raise UpliftError(f"The {name} must be one column, not of shape {np.shape(values)}.")
+    return pd.Series(values)
+
+
+def _factorize(values: Any, name: str) -> tuple[Array, list[Any]]:
+    codes, found = pd.factorize(_column(values, name), sort=True)
+    if missing := int((codes < 0).sum()):
+        raise UpliftError(f"The {name} is NULL in {missing:,} rows. Fill or drop them.")
+    return codes, found.tolist()
+
+
+def _probabilities(propensity: Any, labels: list[Any], arm: Array, experiment: Array) -> Array:
+    n, k = len(arm), len(labels)
+    known = np.full((n, k), np.nan)
+    if propensity is None:
+        return known
+    if isinstance(propensity, str):
+        if propensity != "randomized":
+            raise UpliftError(f"propensity is numbers or 'randomized', not {propensity!r}.")
+        counts = np.bincount(experiment * k + arm, minlength=(experiment.max() + 1) * k)
+        table = counts.reshape(-1, k)
+        return (table / table.sum(axis=1, keepdims=True))[experiment]
+    if isinstance(propensity, pd.DataFrame):
+        if missing := [label for label in labels if label not in propensity]:
+            raise UpliftError(f"The propensity table lacks a column for {listing(missing)}.")
+        known = propensity[labels].to_numpy(dtype=np.float64, copy=True)
+    else:
+        values = np.full(n, propensity) if np.isscalar(propensity) else propensity
+        known[np.arange(n), arm] = numbers(values, "propensity")
+    got = own(known, arm)
+    if (bad := (got <= 0) | (got > 1)).any():
+        raise UpliftError(
+            "The propensity is the probability of the arm that the row got, above 0 and at most "
+            f"1; found {got[bad][0]:g} in {bad.sum():,} rows."
+        )
+    if k == 2:
+        known[np.arange(n), 1 - arm] = 1 - got
+    known[(got == 1)[:, None] & np.isnan(known)] = 0
+    return known

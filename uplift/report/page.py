@@ -1,0 +1,82 @@
+"""The report: one HTML file with no scripts and nothing to fetch."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+from matplotlib.figure import Figure
+
+from uplift.decide.preview import Outlook
+from uplift.estimate import Estimate
+from uplift.learn.drift import DRIFTED
+from uplift.learn.evidence import Evidence
+from uplift.report import campaign_charts, canvas, model_charts, sentences
+from uplift.review.result import Review
+from uplift.review.verdict import amount, with_interval
+
+Rows = list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What a report shows. `reviews`, `running` and `rules` are rows of the SQL views."""
+
+    program: str
+    made_at: str
+    binary: bool
+    reviews: Rows
+    running: Rows
+    latest: Review | None
+    waiting: list[str]
+    outlook: Outlook | None
+    outlook_at: str | None
+    model: dict[str, Any] | None
+    evidence: Evidence | None
+    rules: Rows
+    date_features: list[str]
+
+
+def render(contents: Contents) -> str:
+    environment = Environment(
+        loader=PackageLoader("uplift.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "lift": lambda value: amount(_number(value), contents.binary),
+        "lift_interval": partial(with_interval, binary=contents.binary),
+        "money": _money,
+        "count": "{:,.0f}".format,
+        "share": "{:.0%}".format,
+        "figure": format,
+    }
+    return environment.get_template("report.html").render(
+        vars(contents),
+        svg=_svg,
+        interval=lambda *values: Estimate(*map(_number, values)),
+        charts=campaign_charts,
+        model_charts=model_charts,
+        sentences=sentences,
+        drift_limit=DRIFTED,
+    )
+
+
+def _svg(draw: Callable[..., Figure], *arguments: Any) -> Markup:
+    # Matplotlib escapes the text in its SVG.
+    return Markup(canvas.as_svg(draw(*arguments)))
+
+
+def _number(value: float | None) -> float:
+    return math.nan if value is None else value
+
+
+def _money(value: Estimate | float | None) -> str:
+    if isinstance(value, Estimate):
+        return f"{value:,.0f}"
+    return "none" if value is None else f"{value:,.0f}"

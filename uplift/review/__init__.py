@@ -1,0 +1,1 @@
+"""From outcomes to a verdict on what was predicted."""

@@ -1,0 +1,1 @@
+"""A simulated café chain whose true effects are known."""
