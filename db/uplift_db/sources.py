@@ -123,7 +123,8 @@ class Sources:
         time = f"{self.outcome_time().sql}::timestamptz"
         table = self.snapshot.table(
             f"SELECT floor(date_part('epoch', {time} - {_moment(window.start)}) / 86400)::int "
-            f"AS day, count(*) AS n FROM {self._events().sql} WHERE {self._during(window)} GROUP BY 1"
+            f"AS day, count(*) AS n FROM {self._events().sql} "
+            f"WHERE {self._during(window)} GROUP BY 1"
         )
         return np.bincount(table["day"].to_numpy(), table["n"].to_numpy(), days)[:days]
 

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint, linprog, milp
 
-from uplift.arrays import Array, blocks, thin
+from uplift.arrays import Array, blocks, scramble, thin
 from uplift.decide.economics import first_best, pick
 
 _GAP = 2e-5
@@ -90,9 +90,13 @@ def allocate(problem: Problem) -> Array:
     )
     choice = options[0].copy()
     contested = np.flatnonzero((options != choice).any(axis=0))
-    cuts = np.round(np.cumsum(mixture.shares)[:-1] * len(contested)).astype(int)
-    for option, units in zip(options, np.split(contested, cuts), strict=True):
-        choice[units] = option[units]
+    # Units that are torn between the same options are shared out together, so that none is over.
+    pattern = scramble(np.arange(len(options))) @ options[:, contested].astype(np.uint64)
+    order = np.argsort(pattern, kind="stable")
+    _, first, count = np.unique(pattern[order], return_index=True, return_counts=True)
+    place = (np.arange(len(order)) - np.repeat(first, count) + 0.5) / np.repeat(count, count)
+    chosen = np.searchsorted(np.cumsum(mixture.shares)[:-1], place)
+    choice[contested[order]] = options[chosen, contested[order]]
     return _polish(problem, choice, mixture.shadow)
 
 

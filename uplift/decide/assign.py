@@ -141,10 +141,10 @@ def _plan(policy: Policy) -> tuple[Array, list[_Block], Array]:
 
 
 def _blocks(units: Array, recommended: int, chances: Array) -> list[_Block]:
-    """Equal blocks of neighbours in score, as many as leave every arm two units in each."""
+    """Equal blocks of neighbours in score, large enough that rounding costs an arm little."""
     if not len(units):
         return []
-    count = int(np.clip(len(units) * chances[chances > 0].min() // 2, 1, _MOST_BLOCKS))
+    count = int(np.clip(len(units) * chances[chances > 0].min() // 10, 1, _MOST_BLOCKS))
     blocks = []
     for part in np.array_split(units, count):
         counts = np.floor(len(part) * chances + 1e-9).astype(int)

@@ -68,10 +68,10 @@ class Policy:
         else:
             explore *= self.settings.explore / np.maximum(explore.sum(axis=1, keepdims=True), 1)
             room = EXPLORATION_SHARE
-        most = np.maximum(explore.max(axis=0), 1e-300)
-        explore *= np.minimum(room * self.capacity / customers, most) / most
-        if (spend := explore.max(axis=0) @ np.maximum(total - total[0], 0)) > 0:
-            explore *= min(1, room * max(self.budget - total[0], 0) / spend)
+        most = np.minimum(explore.max(axis=0), room * self.capacity / customers)
+        if (spend := most @ np.maximum(total - total[0], 0)) > 0:
+            most *= min(1, room * max(self.budget - total[0], 0) / spend)
+        explore = np.minimum(explore, most)
         explore[1:, 0] = self.settings.holdout
         return explore + np.diag(1 - explore.sum(axis=1))
 

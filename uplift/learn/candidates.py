@@ -75,10 +75,12 @@ class Nuisances:
 
     @cached_property
     def pooled_trees(self) -> Predictor:
-        """S's trees: what the shared outcome model missed, with the arm as a feature."""
-        assert isinstance(self.outcome_fit, OutcomeFit)
+        """S's trees, which take the arm as their last feature."""
+        fit = self.outcome_fit
+        assert isinstance(fit, OutcomeFit)
         design = replace(self.design, rows=self.design.rows.plus(self.observed.arm + 1))
-        target = self.outcome_fit.target(np.arange(len(self.observed)))
+        target = fit.target(np.arange(len(self.observed)))
+        target = replace(target, offset=target.start() - fit.shared.held_out)
         return cross_fit(design, target, smooth=False).refit()
 
 

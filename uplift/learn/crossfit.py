@@ -137,7 +137,7 @@ def cross_fit(
             start = start + table[factor[target.rows]]
     else:
         mean = float(np.average(target.y, weights=target.weight))
-        whole = Smooth(to_margin(mean, target.link), [], [])
+        whole = Smooth(to_margin(mean, target.link) - float(start.mean()), [], [])
         parts = [whole] * len(folds)
     boosting, boosted = None, []
     if trees and len(rows) >= 20 and all(f.stop - f.start < len(rows) for f in folds):

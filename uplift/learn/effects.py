@@ -32,7 +32,7 @@ class Direct:
 
 @dataclass(frozen=True)
 class Pooled:
-    """S: one outcome model, asked about both arms. `trees` has the arm as its last feature."""
+    """S: one outcome model, asked about both arms: the shared one, or trees that see the arm."""
 
     link: Link
     intercepts: Array
@@ -43,10 +43,10 @@ class Pooled:
         return self._mean(scored, self.arm) - self._mean(scored, 0)
 
     def _mean(self, scored: Scored, arm: int) -> Array:
-        margin = scored.margin + self.intercepts[arm]
+        margin = scored.margin
         if self.trees:
-            margin += self.trees.margin(scored.rows.plus(np.full(len(margin), arm + 1)))
-        return to_mean(margin, self.link)
+            margin = self.trees.margin(scored.rows.plus(np.full(len(margin), arm + 1)))
+        return to_mean(margin + self.intercepts[arm], self.link)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from scipy.linalg import lapack
 
 from uplift.arrays import Array
 from uplift.learn.basis import Kind
+from uplift.learn.target import Link
 
 _GRID = np.concatenate([[0], 4.0 ** np.arange(0, 11)])
 """Prior variances, in units of the squared standard error of an overall mean."""
@@ -21,7 +22,7 @@ def solve(
     moments: Array,
     n: int,
     layout: tuple[Array, Array],
-    dispersion: float | None,
+    link: Link,
     start: Array | None = None,
 ) -> tuple[Array, Array]:
     """Posterior mean coefficients, and the prior variances, which can start the next solve.
@@ -34,7 +35,7 @@ def solve(
     free = kinds[group] == Kind.FIXED
     variance = np.where(kinds[group] == Kind.LINE, 30.0, 3.0) if start is None else start
     # Intercepts are all but free; the bound keeps an arm with no events finite.
-    variance = np.where(free, 4 * total if dispersion else 1e6, variance)
+    variance = np.where(free, 4 * total if link == "logit" else 1e6, variance)
     first = np.flatnonzero(np.diff(group, prepend=-1))
     member = (kinds == np.arange(len(Kind))[:, None]).astype(float)
     odds = np.tile(_ODDS / _ODDS.sum(), (len(Kind), 1))
@@ -44,7 +45,7 @@ def solve(
             break
         used = (1 - spread / variance).sum()
         residual = square - total * (2 * coef @ cross - coef @ gram @ coef)
-        noise = dispersion or max(residual, 1e-6 * square, 1e-300) / max(n - used, 1)
+        noise = max(residual, 1e-6 * square, 1e-200) / max(n - used, 1) if link != "logit" else 1
         # What the data say about each coefficient with its own prior taken out.
         precision = np.maximum(1 / spread - 1 / variance, 1e-9)
         z2 = (coef / spread) ** 2 / precision * total / noise
@@ -59,6 +60,9 @@ def solve(
             odds /= odds.sum(axis=1, keepdims=True)
         share = (belief[group] * kept).sum(axis=1)
         wanted = np.clip(share / np.maximum(1 - share, 1e-9) / precision, _FLOOR, _GRID[-1])
+        if link != "identity":
+            # Where a feature separates the outcomes, its coefficient would grow without end.
+            wanted = np.minimum(wanted, max(4 * total / noise, _FLOOR))
         # Half steps, because collinear columns all move at once.
         variance = np.where(free, variance, np.sqrt(variance * wanted))
     return coef, variance

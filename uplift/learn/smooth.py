@@ -51,7 +51,6 @@ def fit_smooth(
     over the data in place of one per fold and step.
     """
     layout, n = basis.layout(), len(target.y)
-    dispersion = 1.0 if target.link == "logit" else None
     level = 0.0
     if target.offset is None:
         level = to_margin(float(np.average(target.y, weights=target.weight)), target.link)
@@ -60,22 +59,29 @@ def fit_smooth(
         # Rare events need more rows for the same precision.
         rarity = max(1.0, 0.05 * n / max(int(np.count_nonzero(target.y)), 1))
         pilot = thin(n, int(_PILOT_ROWS * rarity))
-        for _ in range(8):
+        pilot_codes, start = codes[:, pilot], target.start()[pilot]
+        margin, reached = model.margin(pilot_codes), np.zeros(len(layout[0]))
+        for _ in range(10):
             moments = _moments(basis, codes, target, pilot, model, level)
-            size = len(target.y[pilot])
-            coef, variance = shrinkage.solve(moments, size, layout, dispersion, variance)
-            before, model = model, _collapse(basis, coef, moments, level)
-            probe = codes[:, thin(n, 2000)]
-            if np.std(model.margin(probe) - before.margin(probe)) < 0.2:
+            coef, variance = shrinkage.solve(moments, len(start), layout, target.link, variance)
+            before, loss = margin, target.deviance(margin + start, pilot)
+            for _ in range(4):  # Newton's step overshoots where events are rare.
+                model = _collapse(basis, coef, moments, level)
+                margin = model.margin(pilot_codes)
+                if target.deviance(margin + start, pilot) < loss + 0.02 * abs(loss):
+                    break
+                coef = (coef + reached) / 2
+            reached = coef
+            if np.std(margin - before) < 0.2:
                 break
     parts = each(lambda fold: _moments(basis, codes, target, fold, model, level), folds)
     whole = np.sum(parts, axis=0)
-    coef, variance = shrinkage.solve(whole, n, layout, dispersion, variance)
+    coef, variance = shrinkage.solve(whole, n, layout, target.link, variance)
     models = []
     for fold, part in zip(folds, parts, strict=True):
         rest, size = whole - part, n - len(target.y[fold])
         # A fresh start: the variances above have seen this fold.
-        fitted = shrinkage.solve(rest, size, layout, dispersion)[0] if size else coef * 0
+        fitted = shrinkage.solve(rest, size, layout, target.link)[0] if size else coef * 0
         models.append(_collapse(basis, fitted, whole, level))
     return _collapse(basis, coef, whole, level), models
 

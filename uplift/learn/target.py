@@ -57,6 +57,7 @@ class Target:
         y, weight = self.y[part], self.weight[part]
         if self.link == "identity":
             return float(weight @ (y - margin) ** 2)
+        margin = np.minimum(margin, 60)
         partition = np.exp(margin) if self.link == "log" else np.log1p(np.exp(margin))
         return float(2 * weight @ (partition - y * margin))
 

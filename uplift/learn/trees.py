@@ -84,7 +84,7 @@ class Boosting:
         kept, stale, depth = 0, 0, 3
         while len(self.plan) < most:
             noise = target.dispersion(np.concatenate(margins))
-            if not noise > 0:
+            if not noise > 1e-20:
                 break
             # A split must explain six times what a useless one would.
             self.plan += [shared | {"max_depth": depth, "gamma": 6 * noise}] * step

@@ -1,10 +1,12 @@
 """Reading a CSV or Parquet file as people save it. DuckDB does the parsing."""
 
+import csv
 import gzip
 import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 
 import duckdb
@@ -50,7 +52,7 @@ def read_file(
             f"{path} is not {encoding} text. Name its encoding, such as --encoding cp932 for "
             "Shift JIS, cp1252 or utf-16."
         ) from None
-    except (OSError, EOFError, LookupError, pa.ArrowInvalid, duckdb.Error) as error:
+    except (OSError, EOFError, LookupError, csv.Error, pa.ArrowInvalid, duckdb.Error) as error:
         reason = getattr(error, "strerror", None) or " ".join(str(error).strip().splitlines()[:3])
         raise UpliftError(f"Cannot read {path}: {reason}") from None
 
@@ -58,13 +60,12 @@ def read_file(
 def _read_csv(
     duck: duckdb.DuckDBPyConnection, plain: Path, path: Path, spelling: Spelling
 ) -> pa.RecordBatchReader:
-    # Every row as text, none skipped: left alone, DuckDB skips rows until their widths agree.
-    options = "header = false, all_varchar = true, skip = 0, null_padding = true, comment = '', "
-    options += "quote = '\"', escape = '\"', parallel = false"
-    separator = _separator(duck, plain, options)
+    separator, width = _shape(plain)
+    # Every row as text, none skipped: left to guess, DuckDB skips rows until their widths agree.
     duck.execute(
-        f"CREATE TABLE raw AS SELECT * FROM read_csv(?, delim = ?, sample_size = -1, {options})",
-        [str(plain), separator],
+        "CREATE TABLE raw AS SELECT * FROM read_csv(?, delim = ?, columns = ?, header = false, "
+        """auto_detect = false, null_padding = true, parallel = false, quote = '"', escape = '"')""",
+        [str(plain), separator, {f"c{index}": "VARCHAR" for index in range(width + 1)}],
     )
     columns = duck.table("raw").columns
     cells = [f"nullif(trim({column}, ' \t\u00a0\u3000'), '')" for column in columns]
@@ -103,27 +104,23 @@ def _read_csv(
     return duck.sql(f"SELECT {select} FROM cells").to_arrow_reader(_BATCH_ROWS)
 
 
-def _separator(duck: duckdb.DuckDBPyConnection, plain: Path, options: str) -> str:
-    """The one that splits the header and the rows alike, and into the most cells."""
+def _shape(plain: Path) -> tuple[str, int]:
+    """The separator that splits a header and the rows alike, and the most cells in a row."""
 
-    def fit(separator: str) -> tuple[bool, int]:
-        try:
-            rows = duck.execute(
-                f"SELECT * FROM read_csv(?, delim = ?, nullstr = '\x01', {options}) LIMIT 200",
-                [str(plain), separator],
-            ).fetchall()
-        except duckdb.Error:
-            return False, 0
-        widths = [sum(cell is not None for cell in row) for row in rows if any(row)] or [0]
+    def fit(separator: str) -> tuple[tuple[bool, int], str, int]:
+        with plain.open(encoding="utf-8-sig") as file:
+            lines = file.read(1 << 17).splitlines()
+        rows = [row for row in islice(csv.reader(lines, delimiter=separator), 200) if any(row)]
+        widths = [len(row) for row in rows] or [1]
         usual = max(set(widths), key=lambda width: (widths.count(width), width))
+        # Rows with decimal commas split evenly on commas too, but their header does not.
         header = any(
-            len(cells := [cell for cell in row if cell is not None]) == usual
-            and not any(cell.strip().isdigit() for cell in cells[:1] + cells[-1:])
+            len(row) == usual and not (row[0].strip().isdigit() or row[-1].strip().isdigit())
             for row in rows[:20]
         )
-        return usual > 1 and header, usual
+        return (usual > 1 and header, usual), separator, max(widths)
 
-    return max((",", ";", "\t", "|"), key=fit)
+    return max(map(fit, ",;\t|"), key=lambda found: found[0])[1:]
 
 
 def _check_names(names: list[str], path: Path) -> None:

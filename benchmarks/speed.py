@@ -1,0 +1,176 @@
+"""Time and memory of whole commands, beside hand-written pipelines on the same Postgres.
+
+uv run --group peers python benchmarks/speed.py main|memory|scale|shapes|lookups
+"""
+
+import argparse
+import statistics
+import sys
+import time
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from harness import UPLIFT, measure, sql, workspace
+from shapes import MAIN, OTHERS, REVIEWED, START, Shape
+
+from uplift_db.database import libpq_url, verbatim
+
+
+def loop(name: str, program: Path) -> dict:
+    commands = {
+        "apply": ["apply", program],
+        "train": ["train", name],
+        "score": ["score", name],
+        "target": ["target", name, "--as-of", START],
+        "review": ["review", name, "--as-of", REVIEWED],
+        "report": ["report", name],
+    }
+    costs = {}
+    for step, arguments in commands.items():
+        costs[step] = measure(*UPLIFT, *arguments)
+        print(f"{name:9} {step:8} {costs[step]}", flush=True)
+    return costs
+
+
+def main_case() -> None:
+    with workspace() as (home, database):
+        costs = loop("main", MAIN.create(database, home, "main"))
+        print(f"report size {(home / 'reports' / 'main.html').stat().st_size / 1e6:.2f} MB")
+        ours = costs["train"] + costs["score"]
+        print(f"train + score      {ours}")
+        for kind in ("expert", "usual"):
+            theirs = measure(
+                sys.executable,
+                Path(__file__).with_name("pipelines.py"),
+                kind,
+                libpq_url(database.engine),
+            )
+            print(f"{kind:18} {theirs}: {theirs.seconds / ours.seconds:.2f} times ours", flush=True)
+
+
+def in_memory() -> None:
+    import peers
+    from xgboost import XGBRegressor
+
+    import uplift
+
+    def seconds(work) -> float:
+        started = time.perf_counter()
+        work()
+        return time.perf_counter() - started
+
+    rng = np.random.default_rng(0)
+    X = rng.random((1_000_000, 20))
+    x, treated = X.T, rng.integers(0, 2, len(X))
+    effect = 0.08 * x[4] * (x[0] > 0.4) + 0.03 * x[1] - 0.02
+    base = 0.04 + 0.15 * x[0] * x[1] + 0.05 * (x[2] > 0.6) + 0.03 * np.sin(6 * x[3])
+    y = (rng.random(len(X)) < base + treated * effect).astype(float)
+    uplift.UpliftModel(0).fit(X[:500], treated[:500], y[:500])  # Imports, for both sides.
+    peers.causalml_x(X[:500], treated[:500], y[:500], 0.5)
+    peers.econml_forest(X[:500], treated[:500], y[:500], 0.5)
+
+    def compare(title: str, ours, theirs: dict) -> None:
+        mine, times = seconds(ours), {name: seconds(work) for name, work in theirs.items()}
+        listed = ", ".join(f"{name} {value:.1f} s" for name, value in times.items())
+        print(
+            f"{title}: {mine:.1f} s; {listed}; {min(times.values()) / mine:.1f} times", flush=True
+        )
+
+    for share in (0.5, None):
+        compare(
+            f"XLearner, propensity {'given' if share else 'estimated'}",
+            lambda share=share: uplift.XLearner(0).fit(X, treated, y, share).predict(X),
+            {
+                name: lambda m=model, share=share: peers.causalml_x(X, treated, y, share, m)(X)
+                for name, model in (("LightGBM", peers.lightgbm()), ("XGBoost", XGBRegressor()))
+            },
+        )
+    few = X[:200_000], treated[:200_000], y[:200_000], 0.5
+    compare(
+        "auto, 200,000 rows",
+        lambda: uplift.UpliftModel(0).fit(*few).predict(few[0]),
+        {"causal forest": lambda: peers.econml_forest(*few)(few[0])},
+    )
+    print(f"evaluate: {seconds(lambda: uplift.evaluate(effect, treated, y, 0)):.2f} s")
+
+
+def scale() -> None:
+    for history, audience in ((1_000_000, 2_000_000), (10_000_000, 20_000_000)):
+        with workspace() as (home, database):
+            measure(*UPLIFT, "apply", Shape(history, audience).create(database, home, "p"))
+            print(f"train  {history:>10,} {measure(*UPLIFT, 'train', 'p')}", flush=True)
+            cost = measure(*UPLIFT, "target", "p")
+            print(f"target {audience:>10,} {cost} {cost.seconds / audience * 1e6:.2f} s a million")
+
+
+def shapes() -> None:
+    with workspace() as (home, database):
+        for name, shape in OTHERS.items():
+            loop(name, shape.create(database, home, name))
+            with database.engine.connect() as connection, (home / "a.csv").open("wb") as file:
+                connection.connection.cursor().copy_expert(
+                    "COPY audience TO STDOUT CSV HEADER", file
+                )
+            sql(database, "UPDATE orders SET at = at + interval '5 years'")
+            others = {
+                "load": ["load", home / "a.csv", "--table", "loaded", "--replace"],
+                "init": [
+                    "init",
+                    name,
+                    "--history=history",
+                    "--audience=audience",
+                    "--output",
+                    home / f"{name}.draft",
+                ],
+                "record": ["record", name, "--source=history", "--campaign=again"],
+                "cycle": ["cycle", name],
+                "export": ["export", name],
+                "forget": ["forget", sql(database, "SELECT id FROM audience LIMIT 1")[0][0]],
+                "prune": ["prune", name],
+            }
+            for step, arguments in others.items():
+                print(f"{name:9} {step:8} {measure(*UPLIFT, *arguments)}", flush=True)
+
+
+def lookups() -> None:
+    from uplift_flows.steps.context import Context
+    from uplift_flows.steps.target import target
+
+    with workspace() as (home, database):
+        measure(*UPLIFT, "apply", Shape(20_000, 500_000, numbers=5).create(database, home, "p"))
+        measure(*UPLIFT, "train", "p")
+        for past in range(19, -1, -1):
+            target(Context(database), "p", datetime.now(UTC) - timedelta(days=14 * past))
+        with database.begin() as connection:
+            for view in ("assignments", "targeting"):
+                times = []
+                for customer in range(1, 500_000, 5000):
+                    started = time.perf_counter()
+                    verbatim(
+                        connection, f"SELECT * FROM uplift.{view} WHERE customer_id = '{customer}'"
+                    ).all()
+                    times.append(time.perf_counter() - started)
+                print(f"one customer in {view}: {1000 * statistics.median(times):.1f} ms")
+        query = (
+            "SELECT campaign, customer_id, arm FROM uplift.targeting WHERE program = 'p' AND send"
+        )
+        plan = pd.Series([row[0] for row in sql(database, f"EXPLAIN ANALYZE {query}")])
+        read = plan.str.contains(" on _assignments_") & ~plan.str.contains("never executed")
+        print(f"the sender's query reads {read.sum()} partition; {plan.iloc[-1]}")
+        for arguments in (["--help"], ["status"]):
+            print(f"{arguments[0]}: {measure(*UPLIFT, *arguments).seconds:.2f} s")
+
+
+if __name__ == "__main__":
+    parts = {
+        "main": main_case,
+        "memory": in_memory,
+        "scale": scale,
+        "shapes": shapes,
+        "lookups": lookups,
+    }
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=parts)
+    parts[parser.parse_args().part]()

@@ -1,0 +1,141 @@
+import numpy as np
+import pytest
+from support import day
+
+from uplift import UpliftError
+from uplift_db import models
+from uplift_flows.steps.cycle import cycle
+from uplift_flows.steps.lists import cancel
+from uplift_flows.steps.record import record
+from uplift_flows.steps.review import review
+from uplift_flows.steps.score import score
+from uplift_flows.steps.target import target
+from uplift_flows.steps.train import train
+
+
+def reviewed(shop, name="c", start=0):
+    shop.run(target, day(start), name)
+    rows = shop.respond(name)
+    shop.run(review, day(start + 16))
+    return rows
+
+
+def test_a_campaign_is_learned_from_once_even_if_copied_into_the_history(shop):
+    rows = reviewed(shop.open(1500).trained())
+    shop.run(target, day(20), "withdrawn")
+    shop.run(cancel, "withdrawn")
+    assert shop.run(train).data["n_rows"] == 3000
+    shop.write("tests", rows[[*shop.customers, "arm"]].assign(y=rows.y > 0), "append")
+    result = shop.run(train)
+    assert result.data["n_rows"] == 3000
+    assert any("count once" in warning for warning in result.warnings)
+
+
+def test_a_shift_is_detected_and_the_next_list_follows_it(shop):
+    shop.open(6000).trained(campaign={"explore": 0.3})
+    shop.chance = lambda c, arm: 0.1 + 0.2 * (c.b > 0) + 0.3 * (c.a < 0) * (arm == "coupon")
+    assert reviewed(shop).y.any()
+    result = shop.run(cycle, day(16))
+    assert shop.one("SELECT verdict FROM uplift.reviews") == "below"
+    assert any("Effects shifted" in warning for warning in result.warnings)
+    rows = shop.assigned(result.data["target"]["campaign"])
+    assert ((rows.recommended_arm == "coupon") == (rows.a < 0)).mean() > 0.85
+
+
+def test_a_worse_challenger_is_stored_but_not_promoted(shop):
+    reviewed(shop.open(3000).trained())
+    shop.sql("UPDATE tests SET arm = CASE arm WHEN 'none' THEN 'coupon' ELSE 'none' END")
+    assert shop.run(train).data["live"] is False
+    assert shop.sql("SELECT live FROM uplift.models ORDER BY model_id").live.tolist() == [
+        True,
+        False,
+    ]
+
+
+def test_a_rollback_holds_until_there_is_new_evidence(shop):
+    shop.open(600).trained().run(train)
+    with shop.database.begin() as connection:
+        assert models.promote(connection, "p", None).model_id == 1
+        with pytest.raises(UpliftError, match="no model 9"):
+            models.promote(connection, "p", 9)
+    result = shop.run(cycle, day(0)).data
+    assert (result["train"], result["target"]["model_id"]) == (None, 1)
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"features": ["a", "home"]}, "'home' was not frozen"),
+        ({"outcome": {"window_days": 7}}, "window"),
+    ],
+)
+def test_old_campaigns_that_no_longer_fit_are_left_out_by_name(shop, change, reason):
+    reviewed(shop.open(600).trained())
+    shop.apply(**change)
+    assert shop.run(score).data["n_scored"] == 600
+    result = shop.run(train)
+    assert result.data["n_rows"] == 600
+    assert any("'c'" in warning and reason in warning for warning in result.warnings)
+
+
+def test_a_model_of_another_outcome_is_never_used(shop):
+    shop.open(600).trained().apply(outcome={"avoid": True})
+    with pytest.raises(UpliftError, match="changed after training"):
+        shop.run(target)
+
+
+def test_a_new_arm_starts_by_exploration_and_a_removed_one_stops(shop):
+    shop.open(3000, arms=("none", "coupon", "sms")).trained(
+        arms={"coupon": {"cost": 1}, "gift": {"cost": 1}}
+    )
+    rows = reviewed(shop)
+    assert set(rows.arm) == {"none", "coupon", "gift"}
+    assert set(rows.role[rows.arm == "gift"]) == {"explore"}
+    shop.run(train)
+    shop.run(score)
+    assert set(shop.sql("SELECT arm FROM uplift.scores").arm) == {"coupon", "gift"}
+
+
+def test_drift_is_named(shop):
+    assert shop.open(2000).trained().run(score).data["drift"] == {}
+    shop.sql("UPDATE customers SET b = b + 1, region = NULL")
+    result = shop.run(score)
+    assert {"b", "region"} <= set(result.data["drift"]) - {"a"}
+    assert result.events[0][0] == "drift.detected"
+
+
+def test_a_backtest_is_due_at_once_is_never_sent_and_must_be_new_to_the_model(shop):
+    shop.open(4000).trained(history={"source": "SELECT * FROM tests WHERE id % 2 = 0"})
+    shop.run(record, "SELECT * FROM tests WHERE id % 2 = 1", "fresh")
+    shop.run(record, "tests", "seen")
+    verdicts = {row["campaign"]: row["verdict"] for row in shop.run(review).data["reviews"]}
+    assert verdicts == {"fresh": "on_track", "seen": "invalid"}
+    assert shop.one("SELECT count(*) FROM uplift.targeting") == 0
+    assert shop.run(train).data["n_rows"] == 4000
+
+
+def test_a_recorded_campaign_must_have_its_planned_sizes(shop):
+    logged = {
+        "source": "SELECT *, 0.5 AS p FROM tests WHERE id % 2 = 0",
+        "randomized": False,
+        "propensity": "p",
+    }
+    shop.open(4000).trained(history=logged)
+    shop.run(
+        record,
+        "SELECT *, 0.5 AS p FROM tests WHERE id % 2 = 1 AND (arm = 'none' OR id % 3 > 0)",
+        "c",
+    )
+    assert "probabilities promise" in shop.run(review).data["reviews"][0]["reason"]
+
+
+def test_a_confounded_campaign_without_outcomes_is_reviewed_from_the_feed(shop):
+    shop.open(6000).trained(history={"randomized": False})
+    keen = shop.rng.random(6000) < np.where(shop.customers.b > 0, 0.8, 0.2)
+    shop.write("elsewhere", shop.customers.assign(arm=np.where(keen, "coupon", "none")))
+    shop.run(record, "elsewhere", "c", day(0))
+    assert shop.run(target, day(3)).data["campaign"] is None
+    shop.respond("c")
+    found = shop.run(review, day(16)).data["reviews"][0]
+    assert found["realized_lift"] == pytest.approx(0.29, abs=0.06)
+    assert shop.run(train).data["n_rows"] == 12_000

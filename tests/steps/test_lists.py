@@ -1,0 +1,193 @@
+"""No list is half written, sent twice, or sent after an opt-out."""
+
+import io
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+
+import pytest
+from support import day
+
+from uplift import UpliftError
+from uplift_db import chunks, retention
+from uplift_db.database import verbatim
+from uplift_flows.steps.cycle import cycle
+from uplift_flows.steps.lists import approve, cancel, export, refresh_opt_outs
+from uplift_flows.steps.review import review
+from uplift_flows.steps.score import score
+from uplift_flows.steps.target import target
+from uplift_flows.steps.train import train
+
+
+@pytest.fixture
+def cold(shop):
+    shop.open(600).apply(history=None)
+    return shop
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_excluded_are_never_assigned_even_by_exploration(cold, seed):
+    cold.sql(
+        f"INSERT INTO opt_outs SELECT id FROM customers WHERE id % 3 = {seed} UNION SELECT NULL"
+    )
+    cold.run(target, campaign=f"c{seed}")
+    assert set(cold.assigned(f"c{seed}").id % 3) == {0, 1, 2} - {seed}
+
+
+def test_a_repeat_returns_the_campaign_and_another_finds_nobody(cold):
+    first, listed = cold.run(target).data, cold.to_send()
+    again = cold.run(target).data
+    assert (again["campaign"], again["created"]) == (first["campaign"], False)
+    assert (
+        "600 in a campaign whose window is open" in cold.run(target, campaign="more").data["reason"]
+    )
+    assert cold.to_send() == listed
+    assert len(listed) == first["n_to_send"] == 300
+
+
+@pytest.mark.parametrize("names", [("a", "a"), ("a", "b")])
+def test_two_runs_at_once_make_one_campaign(cold, names):
+    with ThreadPoolExecutor(2) as pool:
+        runs = [pool.submit(cold.run, target, campaign=name) for name in names]
+    for run in runs:
+        assert run.exception() is None or "Another campaign" in str(run.exception())
+    assert cold.one("SELECT count(*) FROM uplift.campaigns") == 1
+    assert cold.one("SELECT count(*) FROM uplift.assignments") == 600
+
+
+def test_a_week_of_missed_ticks_makes_one_campaign(cold):
+    cold.apply(history=None, schedule={"cron": "0 0 * * *"}, campaign={"waves": 8})
+    midnight = cold.database.now().replace(hour=0, minute=0, second=0, microsecond=0)
+    for late in range(7, -1, -1):
+        cold.run(cycle, scheduled=midnight - timedelta(days=late))
+    assert cold.sql("SELECT campaign FROM uplift.campaigns").campaign.tolist() == [
+        str(midnight.date())
+    ]
+
+
+def test_a_list_is_sent_only_between_its_start_and_its_expiry(cold):
+    cold.run(target, cold.database.now() - timedelta(days=20), "old")
+    assert cold.one("SELECT count(*) FROM uplift.targeting") == 600
+    assert not cold.to_send()
+    cold.apply(history=None, campaign={"start_delay_days": 2})
+    cold.run(target, campaign="delayed")
+    assert not cold.to_send()
+
+
+def test_a_backdated_campaign_never_replaces_a_later_one_nor_follows_a_cancel(cold):
+    cold.apply(history=None, campaign={"send_days": 60})
+    cold.run(target, campaign="now")
+    cold.run(target, cold.database.now() - timedelta(days=20), "before")
+    assert set(cold.sql("SELECT campaign FROM uplift.targeting").campaign) == {"now"}
+    cold.run(cancel, "now")
+    assert cold.one("SELECT count(*) FROM uplift.targeting") == 0
+
+
+def test_a_cancelled_list_holds_its_customers_unless_it_was_unsent(cold):
+    cold.run(target, campaign="a")
+    cold.run(cancel, "a")
+    assert cold.run(target, campaign="b").data["campaign"] is None
+    cold.run(cancel, "a", unsent=True)
+    assert cold.run(target, campaign="b").data["n_audience"] == 600
+
+
+def test_a_draft_waits_and_its_window_starts_at_approval_less_new_opt_outs(cold):
+    cold.apply(history=None, campaign={"approval": True})
+    cold.run(target, cold.database.now() - timedelta(days=5), "c")
+    assert cold.one("SELECT count(*) FROM uplift.targeting") == 0
+    cold.sql("INSERT INTO opt_outs SELECT id FROM customers WHERE id <= 300")
+    before = cold.database.now()
+    cold.run(approve, "c")
+    assert min(map(int, cold.to_send())) > 300
+    assert cold.one("SELECT ends_at FROM uplift.campaigns") >= before + timedelta(days=14)
+
+
+def test_an_overtaken_draft_cannot_be_approved(cold):
+    cold.apply(history=None, campaign={"approval": True})
+    cold.run(target, cold.database.now() - timedelta(days=15), "stale")
+    cold.run(target, campaign="fresh")
+    with pytest.raises(UpliftError, match="overtaken by 'fresh'"):
+        cold.run(approve, "stale")
+
+
+def test_a_late_opt_out_leaves_the_list_for_good_and_the_decision_stands(cold):
+    cold.run(target, campaign="c")
+    gone = min(cold.to_send())
+    cold.sql(f"INSERT INTO opt_outs VALUES ({gone})")
+    assert cold.run(export, io.BytesIO()).data["rows"] == 299
+    cold.sql("TRUNCATE opt_outs")
+    cold.run(refresh_opt_outs)
+    assert gone not in cold.to_send()
+    assert cold.one(f"SELECT arm FROM uplift.assignments WHERE customer_id = '{gone}'") == "coupon"
+
+
+def test_an_export_holds_no_formulas(cold):
+    cold.sql(
+        "ALTER TABLE customers ALTER id TYPE text USING '=1+' || id; ALTER TABLE opt_outs ALTER id TYPE text; ALTER TABLE orders ALTER id TYPE text"
+    )
+    cold.apply(history=None, arms={"@all": {}})
+    cold.run(target, campaign="-x")
+    cold.run(export, output := io.BytesIO())
+    header, *rows = output.getvalue().decode().splitlines()
+    assert (header, len(rows)) == ("campaign,customer_id,arm", 300)
+    assert all(cell.startswith("'") for row in rows for cell in row.split(","))
+
+
+def test_publishing_and_scoring_do_not_wait_for_a_reader(shop):
+    shop.open(600).trained()
+    shop.run(target, day(0), "old")
+    shop.run(score)
+    with shop.database.begin() as reader:
+        verbatim(
+            reader, "SELECT count(*) FROM uplift.targeting, (SELECT count(*) FROM uplift.scores) s"
+        )
+        shop.run(target, campaign="new")
+        shop.run(score)
+        assert shop.one("SELECT count(*) FROM uplift.scores") == 600
+    shop.run(score)
+    assert shop.one(r"SELECT count(*) FROM pg_tables WHERE tablename ~ '^_scores_\d'") == 1
+
+
+def test_the_senders_query_reads_one_partition(cold):
+    for week in range(4):
+        cold.run(target, day(14 * week))
+    plan = cold.sql(
+        "EXPLAIN ANALYZE SELECT campaign, customer_id, arm FROM uplift.targeting WHERE program = 'p' AND send OR false"
+    )
+    scans = [line for line in plan.iloc[:, 0] if " on _assignments_" in line]
+    assert len(scans) == 4
+    assert sum("never executed" not in line for line in scans) <= 1
+
+
+def test_forgetting_erases_every_trace_and_the_loop_goes_on(shop):
+    shop.open(1000).trained()
+    shop.run(target, day(0), "done")
+    shop.respond("done")
+    reviewed = shop.run(review, day(16)).data["reviews"]
+    shop.run(target, day(16), "open")
+    shop.respond("open")
+    shop.run(score)
+    assert retention.forget(shop.database, "77") == {"assignments": 2, "scores": 1}
+    for campaign in (1, 2):
+        features = next(chunks.read(shop.database, campaign, "features"))
+        assert len(features) == 999
+        assert shop.customers.a[76].astype("f4") not in features["a"].to_numpy()
+        assert (
+            "77"
+            not in next(chunks.read(shop.database, campaign, "decisions"))[
+                "customer_id"
+            ].to_pylist()
+        )
+    assert shop.run(review, campaign="done").data["reviews"] == reviewed
+    assert shop.run(review, day(32)).data["reviews"][0]["verdict"] != "invalid"
+    assert shop.run(train).data["n_rows"] == 1000 + 2 * 999
+
+
+def test_pruning_drops_finished_rows_and_keeps_reviews_and_open_campaigns(cold):
+    cold.run(target, day(0), "done")
+    cold.respond("done")
+    cold.run(review, day(16))
+    cold.run(target, day(16), "open")
+    assert retention.prune(cold.database, "p", day(99)) == ["done"]
+    assert set(cold.sql("SELECT campaign FROM uplift.assignments").campaign) == {"open"}
+    assert cold.one(r"SELECT count(*) FROM pg_tables WHERE tablename ~ '^_assignments_\d'") == 1
+    assert cold.one("SELECT n_campaigns FROM uplift.impact") == 1

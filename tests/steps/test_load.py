@@ -1,0 +1,126 @@
+import gzip
+
+import pandas as pd
+import pytest
+
+from uplift import UpliftError
+from uplift_db.files.parse import read_file
+from uplift_db.files.spelling import Spelling
+from uplift_db.files.table import write_table
+
+CLEAN = """id,big,region,spend,joined,member
+007,12345678901234567890123,NA,1234.5,2024-03-25,true
+008,2,東京,0.25,2024-01-02,false
+009,3,"a, ""b""
+c",,2023-12-31,
+"""
+GERMAN = (
+    CLEAN.replace(",", ";").replace("a;", "a,").replace("1234.5", "1.234,5").replace("0.25", "0,25")
+)
+
+
+def dated(*dates):
+    text = CLEAN
+    for old, new in zip(("2024-03-25", "2024-01-02", "2023-12-31"), dates, strict=True):
+        text = text.replace(old, new)
+    return text
+
+
+@pytest.fixture
+def load(shop, tmp_path):
+    def run(
+        content, name="f.csv", table="t", mode="replace", encoding="utf-8", add_id=None, **spelling
+    ):
+        (path := tmp_path / name).write_bytes(
+            content.encode(encoding) if isinstance(content, str) else content
+        )
+        with read_file(path, tmp_path, encoding, Spelling(**spelling)) as rows:
+            write_table(shop.database.source, table, rows, mode, add_id)
+        return shop.sql(f"SELECT * FROM {table}")
+
+    return run
+
+
+def test_ids_keep_their_digits_and_na_is_a_region(load):
+    first = load(CLEAN).iloc[0].tolist()
+    assert first == [
+        "007",
+        "12345678901234567890123",
+        "NA",
+        1234.5,
+        pd.Timestamp("2024-03-25").date(),
+        True,
+    ]
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        {"content": GERMAN},
+        {"content": CLEAN.replace(",", "\t").replace("a\t", "a,")},
+        {"content": "\ufeff" + CLEAN.replace("\n", "\r\n")},
+        {"content": "Customer export, March\n\n" + CLEAN},
+        {"content": "Export;;;;;\n;;;;;\n" + GERMAN + ";;;;;\n\n"},
+        {"content": "sep=;\n" + GERMAN},
+        {"content": CLEAN.replace("\n008", "\n\n,,,,,\n008").replace("true", " TRUE ")},
+        {"content": CLEAN.replace("1234.5", '"1,234.50"').replace('",,', '",N/A,')},
+        {"content": dated("25/03/2024", "02/01/2024", "31/12/2023")},
+        {"content": dated("3/25/24", "1/2/24", "12/31/23")},
+        {"content": dated("25.03.2024", "02.01.2024", "31.12.2023")},
+        {"content": dated("25 Mar 2024", "2 Jan 2024", "31 Dec 2023")},
+        {"content": dated("2024年3月25日", "2024/1/2", "2023/12/31"), "encoding": "cp932"},
+        {"content": gzip.compress(CLEAN.encode()), "name": "f.csv.gz"},
+    ],
+)
+def test_a_file_as_people_save_it_gives_the_clean_files_table(load, saved):
+    assert load(**saved, table="saved").equals(load(CLEAN))
+
+
+def test_parquet_keeps_its_types(load):
+    frame = load(CLEAN).assign(
+        at=pd.Timestamp("2024-01-01 09:00", tz="Asia/Tokyo"), kind=pd.Categorical(["a", "", None])
+    )
+    found = load(frame.to_parquet(), "f.parquet")
+    assert found.iloc[:, :6].equals(frame.iloc[:, :6])
+    assert (found["at"] == frame["at"]).all()
+    assert found.kind.tolist()[:2] == ["a", ""]
+
+
+@pytest.mark.parametrize(
+    ("content", "message", "answer", "value"),
+    [
+        ("a,b\n1,01/02/2024\n", "--dates", {"dates": "dmy"}, "2024-02-01"),
+        ("a;b\n1;1.234\n", "--decimal", {"decimal": ","}, "1234.0"),
+    ],
+)
+def test_an_ambiguous_file_is_refused_until_it_is_told(load, content, message, answer, value):
+    with pytest.raises(UpliftError, match=message):
+        load(content)
+    assert str(load(content, **answer).b[0]) == value
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (CLEAN.encode("cp932"), "--encoding"),
+        ("", "needs a header"),
+        ("a,b\n", "needs a header"),
+        ("a,A\n1,2\n", "more than one column"),
+        ("a,b\n1,2\n3,4,5\n6,7\n8,9\n1,1\n", "no header, but holds '5'"),
+    ],
+)
+def test_a_bad_file_names_its_fault_and_leaves_the_table(load, shop, content, message):
+    load(CLEAN)
+    with pytest.raises(UpliftError, match=message):
+        load(content)
+    assert shop.one("SELECT count(*) FROM t") == 3
+
+
+def test_a_table_is_overwritten_only_when_told_and_keeps_its_views(load, shop):
+    load("a\nx\ny\n", add_id="id")
+    shop.sql("CREATE VIEW v AS SELECT * FROM t")
+    with pytest.raises(UpliftError, match="--replace"):
+        load("a\nz\n", mode="create")
+    assert load("a\nz\n", mode="append", add_id="id").id.tolist() == [1, 2, 3]
+    load("a\nq\n", add_id="id")
+    assert shop.one("SELECT a FROM v") == "q"

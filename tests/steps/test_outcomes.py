@@ -1,0 +1,109 @@
+"""Which events count, and when a review may be made."""
+
+from datetime import timedelta
+
+import pytest
+from support import day
+
+from uplift import UpliftError
+from uplift_db import campaigns
+from uplift_flows.steps import frozen
+from uplift_flows.steps.review import review
+from uplift_flows.steps.target import target
+
+
+def started(shop, **changes):
+    shop.apply(history=None, **changes)
+    shop.run(target, day(0), "c")
+    return shop
+
+
+def buyers(shop):
+    with shop.database.begin() as connection:
+        row = campaigns.get(connection, "p", "c")
+    ids = frozen.column(shop.database, row, ["customer_id"])["customer_id"]
+    return set(ids.filter(frozen.outcomes(shop.database, row) > 0).to_pylist())
+
+
+def test_a_window_is_half_open(shop):
+    started(shop.open(100))
+    tick = timedelta(microseconds=1)
+    for customer, at in enumerate((day(0) - tick, day(0), day(14) - tick, day(14)), 1):
+        shop.sql(f"INSERT INTO orders VALUES ({customer}, '{at}')")
+    shop.run(review, day(14))
+    assert buyers(shop) == {"2", "3"}
+
+
+@pytest.mark.parametrize(
+    ("kind", "times"),
+    [
+        ("date", ("2025-03-03", "2025-03-04", "2025-03-17", "2025-03-18")),
+        (
+            "timestamp",
+            ("2025-03-03 17:59", "2025-03-03 18:00", "2025-03-17 17:59", "2025-03-17 18:00"),
+        ),
+    ],
+)
+def test_dates_and_zoneless_times_are_local(shop, kind, times):
+    shop.open(100).sql(f"ALTER TABLE orders ALTER at TYPE {kind}")
+    with pytest.raises(UpliftError, match="needs a timezone"):
+        shop.apply(timezone=None)
+    started(shop, timezone="Asia/Tokyo")
+    shop.sql(
+        "INSERT INTO orders VALUES " + ", ".join(f"({i}, '{at}')" for i, at in enumerate(times, 1))
+    )
+    shop.run(review, day(15))
+    assert buyers(shop) == {"2", "3"}
+
+
+def test_a_review_waits_for_the_window_the_settling_and_the_feed(shop):
+    started(shop.open(600), outcome={"settle_days": 2}).respond("c", feed_days=15)
+    shop.sql("INSERT INTO orders VALUES (1, '2199-01-01')")
+    assert "is due for review" in shop.run(review, day(15)).lines[0]
+    stalled = shop.run(review, day(30))
+    assert [name for name, _ in stalled.events] == ["feed.stalled"]
+    assert shop.one("SELECT count(*) FROM uplift.reviews") == 0
+    shop.sql(f"INSERT INTO orders VALUES (1, '{day(16)}')")
+    assert len(shop.run(review, day(30)).data["reviews"]) == 1
+    assert shop.run(review, day(31)).data["reviews"] == []
+
+
+def test_a_hole_in_the_feed_is_invalid_until_it_is_filled(shop):
+    started(shop.open(600))
+    daily = "INSERT INTO orders SELECT id, '{}'::timestamptz + d * interval '1 day' FROM customers, generate_series({}, {}) d WHERE id % 25 = (d + 25) % 25"
+    shop.sql(daily.format(day(0), -14, 3) + ";" + daily.format(day(0), 14, 15))
+    assert shop.run(review, day(16)).data["reviews"][0]["verdict"] == "invalid"
+    assert shop.one("SELECT count(*) FROM uplift.impact") == 0
+    shop.sql(daily.format(day(0), 4, 13))
+    assert shop.run(review, day(16), "c").data["reviews"][0]["verdict"] != "invalid"
+
+
+def test_events_that_match_nobody_are_invalid(shop):
+    started(shop.open(600)).respond("c")
+    shop.sql("UPDATE orders SET id = id + 100000")
+    assert "spell ids alike" in shop.run(review, day(16)).data["reviews"][0]["reason"]
+
+
+def test_a_null_amount_stops_the_review(shop):
+    started(shop.open(100), outcome={"amount": "total"}).respond("c")
+    shop.sql(f"INSERT INTO orders VALUES (5, '{day(1)}', NULL)")
+    with pytest.raises(UpliftError, match="'total' is NULL"):
+        shop.run(review, day(16))
+
+
+def test_harm_is_warned_of_before_the_window_closes_with_no_verdict(shop):
+    shop.open(600, outcome=lambda c, arm: shop.rng.random(len(c)) < 0.5 - 0.4 * (arm == "coupon"))
+    result = started(shop).respond("c", feed_days=3) is not None and shop.run(review, day(4))
+    assert [name for name, _ in result.events] == ["campaign.harmful"]
+    assert result.data["reviews"] == []
+
+
+def test_a_campaign_is_reviewed_under_the_version_that_it_ran_with(shop):
+    rows = started(shop.open(600)).respond("c")
+    shop.apply(
+        history=None, features=["b"], outcome={"window_days": 1, "value": 99}, arms={"other": {}}
+    )
+    found = shop.run(review, day(16)).data["reviews"][0]
+    lift = rows.y[rows.arm == "coupon"].mean() - rows.y[rows.arm == "none"].mean()
+    assert found["realized_lift"] == pytest.approx(lift)
+    assert found["realized_profit"] == pytest.approx(300 * (10 * lift - 1))
