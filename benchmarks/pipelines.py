@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import sqlalchemy as sa
-from peers import causalml_x
 from pyarrow import csv
+
+from peers import causalml_x
 
 kind, url = sys.argv[1:]
 engine = sa.create_engine(url.replace("postgresql://", "postgresql+psycopg2://"))

@@ -32,7 +32,8 @@ class Shape:
             CREATE TABLE audience AS {rows.format(self.audience)};
             CREATE TABLE history AS SELECT *, (random() < {_CHANCE})::int AS y
             FROM (SELECT *, {arm} AS arm FROM ({rows.format(self.history)}) r OFFSET 0) r;
-            CREATE TABLE orders AS SELECT id, timestamptz '{START}' + random() * interval '15 days' AS at
+            CREATE TABLE orders AS
+            SELECT id, timestamptz '{START}' + random() * interval '15 days' AS at
             FROM (SELECT *, 'none' AS arm FROM audience) r WHERE random() < {_CHANCE}
             """,
         )

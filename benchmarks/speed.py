@@ -12,9 +12,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+
 from harness import UPLIFT, measure, sql, workspace
 from shapes import MAIN, OTHERS, REVIEWED, START, Shape
-
 from uplift_db.database import libpq_url, verbatim
 
 
@@ -51,9 +51,9 @@ def main_case() -> None:
 
 
 def in_memory() -> None:
-    import peers
     from xgboost import XGBRegressor
 
+    import peers
     import uplift
 
     def seconds(work) -> float:

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
-from support import Shop, new_database
 
+from support import Shop, new_database
 from uplift_db import embedded
 from uplift_db.database import Database
 from uplift_flows.steps.context import Context

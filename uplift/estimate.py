@@ -54,14 +54,3 @@ def total_se(influence: Array, groups: Array | None = None) -> float:
 def effective_size(weights: Array) -> float:
     """Kish's effective sample size."""
     return float(weights.sum() ** 2 / np.square(weights).sum()) if weights.any() else 0.0
-
-
-def slope(predicted: Array, effects: Array, groups: Array | None = None) -> Estimate:
-    """Calibration slope: unbiased per-row effect scores regressed on their predictions."""
-    if len(predicted) < 3 or not np.ptp(predicted) > 1e-7 * np.abs(predicted).max():
-        return Estimate()
-    spread = predicted - predicted.mean(dtype=np.float64)
-    centred = effects - effects.mean()
-    scale = spread @ spread
-    fitted = spread @ centred / scale
-    return Estimate.normal(fitted, total_se(spread * (centred - fitted * spread), groups) / scale)

@@ -1,6 +1,7 @@
 """Arms, outcomes and assignment probabilities as users pass them, checked and made arrays."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,11 @@ class Observed:
     def binary(self) -> bool:
         return bool(((self.y == 0) | (self.y == 1)).all())
 
-    def clusters(self) -> Array | None:
+    def clusters(self, rows: Array | slice = slice(None)) -> Array | None:
+        return None if self._codes is None else self._codes[rows]
+
+    @cached_property
+    def _codes(self) -> Array | None:
         return None if self.group is None else cluster_codes(self.group)
 
 

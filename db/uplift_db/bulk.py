@@ -6,33 +6,18 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import IO
 
-import pyarrow as pa
-from pyarrow import csv
-
 from uplift.errors import UpliftError
 from uplift_db.database import Connection, Database, connect, literal, quote, run
+from uplift_db.wire import Encoded
 
 _OWNERS = {"_assignments": ("campaign_id", "_campaigns"), "_scores": ("run_id", "_score_runs")}
 
 
-class Encoded:
-    """A table ready for COPY. Making one needs no connection, so any thread can."""
-
-    def __init__(self, table: pa.Table) -> None:
-        self.columns = ", ".join(map(quote, table.column_names))
-        sink = pa.BufferOutputStream()
-        csv.write_csv(table, sink, csv.WriteOptions(include_header=False, batch_size=8192))
-        self.data = sink.getvalue()
-
-
 def copy(connection: Connection, table: str, rows: Encoded, freeze: bool = False) -> None:
-    options = "FORMAT csv, FREEZE" if freeze else "FORMAT csv"
-    copy_in(connection, f"COPY {table} ({rows.columns}) FROM STDIN ({options})", rows.data)
-
-
-def copy_in(connection: Connection, sql: str, data: bytes | pa.Buffer) -> None:
+    options = f"FORMAT {rows.format}{', FREEZE' if freeze else ''}"
+    sql = f"COPY {table} ({', '.join(map(quote, rows.columns))}) FROM STDIN ({options})"
     with connection.connection.cursor() as cursor:  # type: ignore[attr-defined]
-        cursor.copy_expert(sql, io.BytesIO(data), 1 << 20)
+        cursor.copy_expert(sql, io.BytesIO(rows.data), 1 << 20)
 
 
 def export_list(connection: Connection, program: str, output: IO[bytes]) -> int:

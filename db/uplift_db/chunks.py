@@ -1,15 +1,15 @@
 """A campaign's frozen features, decisions and outcomes, as Parquet chunks in Postgres."""
 
-import struct
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from uplift_db.bulk import copy_in
+from uplift_db.bulk import copy
 from uplift_db.database import Connection, Database, run
 from uplift_db.snapshot import snapshot
+from uplift_db.wire import as_binary
 
 Kind = Literal["features", "decisions", "outcomes"]
 
@@ -44,12 +44,10 @@ def write(connection: Connection, campaign: int, kind: Kind, chunks: Iterable[by
 
 
 def put(connection: Connection, campaign: int, kind: str, position: int, data: bytes) -> None:
-    # One row of binary COPY: a bound parameter would travel as hex, at twice the size.
-    fields = (struct.pack("!i", campaign), kind.encode(), struct.pack("!i", position), data)
-    row = [part for field in fields for part in (struct.pack("!i", len(field)), field)]
-    stream = b"".join([b"PGCOPY\n\xff\r\n\0", bytes(8), struct.pack("!h", 4), *row, b"\xff\xff"])
-    columns = "campaign_id, kind, position, data"
-    copy_in(connection, f"COPY uplift._chunks ({columns}) FROM STDIN (FORMAT binary)", stream)
+    # Through COPY, since a bound parameter would travel as hex, at twice the size.
+    numbers = {"campaign_id": [campaign], "position": [position]}
+    row = {name: pa.array(value, pa.int32()) for name, value in numbers.items()}
+    copy(connection, "uplift._chunks", as_binary(pa.table(row | {"kind": [kind], "data": [data]})))
 
 
 def read(

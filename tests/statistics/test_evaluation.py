@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import experiment
 
 import uplift
+from support import experiment
 
 
 def ranked(n=200_000, seed=0, share=0.5, shift=0.0):
@@ -79,7 +79,7 @@ def test_a_decile_without_controls_is_not_estimable_and_keeps_its_counts():
 
 
 def test_spend_that_is_nearly_all_zero_gives_curves_in_currency():
-    X, arm, y, truth = experiment(300_000, effect=lambda X: 0.01 * (X.a > 0), base=lambda X: 0.007)
+    _, arm, y, truth = experiment(300_000, effect=lambda X: 0.01 * (X.a > 0), base=lambda X: 0.007)
     result = uplift.evaluate(100 * truth, arm, 100.0 * y, "none")
     assert within(result.average, 0.5)
     assert within(result.qini, 0.125)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from support import day
 
+from support import day
 from uplift import UpliftError
 from uplift_db import models
 from uplift_flows.steps.cycle import cycle

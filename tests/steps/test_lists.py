@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
-from support import day
 
+from support import day
 from uplift import UpliftError
 from uplift_db import chunks, retention
 from uplift_db.database import verbatim

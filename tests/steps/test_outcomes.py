@@ -3,8 +3,8 @@
 from datetime import timedelta
 
 import pytest
-from support import day
 
+from support import day
 from uplift import UpliftError
 from uplift_db import campaigns
 from uplift_flows.steps import frozen

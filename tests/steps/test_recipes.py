@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from support import day
 
+from support import day
 from uplift_flows.steps.cycle import cycle
 from uplift_flows.steps.review import review
 from uplift_flows.steps.score import score

@@ -2,8 +2,8 @@ import re
 
 import numpy as np
 import pytest
-from support import browser, day
 
+from support import browser, day
 from uplift_flows.steps.report import report
 from uplift_flows.steps.review import review
 from uplift_flows.steps.score import score

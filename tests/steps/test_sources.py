@@ -4,8 +4,8 @@ import uuid
 
 import numpy as np
 import pytest
-from support import day, new_database
 
+from support import day, new_database
 from uplift import UpliftError
 from uplift.program import read_program
 from uplift_db.database import Database, Interrupted
@@ -80,7 +80,7 @@ def test_a_source_can_never_write(shop, source):
     shop.open(200).sql(
         "CREATE FUNCTION wipe() RETURNS bool LANGUAGE sql AS 'DELETE FROM customers; SELECT true'"
     )
-    with pytest.raises(UpliftError, match="refused|cannot be read"):
+    with pytest.raises(UpliftError, match=r"refused|cannot be read"):
         shop.apply(audience={"source": source})
     assert shop.one("SELECT count(*) FROM customers") == 200
     assert shop.one("SELECT to_regclass('copied')") is None

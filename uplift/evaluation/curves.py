@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from uplift.arrays import Array
-from uplift.estimate import Estimate, Z, slope, total_se
+from uplift.estimate import Estimate, Z, total_se
 from uplift.evaluation.ranking import Comparison, Ranking, Side
 
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ def judge(score: Array, comparison: Comparison, n_without_overlap: int = 0) -> E
         qini=qini,
         autoc=comparison.area(ranking.autoc_weights()),
         auuc=Estimate.normal(auuc, qini.se * n_treated),
-        slope=slope(score, comparison.effects, comparison.groups),
+        slope=comparison.slope(score),
         best=Peak(
             int(top["rank"]),
             float(top["share"]),

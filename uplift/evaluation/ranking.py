@@ -46,8 +46,23 @@ class Comparison:
     def area(self, weights: Array) -> Estimate:
         """The mean of the effects under weights that sum to zero."""
         terms = (self.effects - self.effects.mean()) * weights
-        mean = terms.mean()
-        return Estimate.normal(mean, total_se(terms - mean, self.groups) / len(terms))
+        return Estimate.normal(terms.mean(), self._se(terms - terms.mean(), weights))
+
+    def slope(self, predicted: Array) -> Estimate:
+        """Calibration: the effects regressed on their predictions."""
+        if len(predicted) < 3 or not np.ptp(predicted) > 1e-7 * np.abs(predicted).max():
+            return Estimate()
+        spread = predicted - predicted.mean(dtype=np.float64)
+        weights, centred = spread / np.mean(spread**2), self.effects - self.effects.mean()
+        fitted = np.mean(centred * weights)
+        return Estimate.normal(fitted, self._se((centred - fitted * spread) * weights, weights))
+
+    def _se(self, influence: Array, weights: Array) -> float:
+        # Scaling each side's weights to a mean of 1 takes out some of the noise.
+        for sign, side in ((1, self.treated), (-1, self.control)):
+            carried = np.mean(weights * side.weight * (self.y - side.fitted))
+            influence = influence - sign * carried * (side.weight - 1)
+        return total_se(influence, self.groups) / len(influence)
 
 
 class Ranking:

@@ -96,10 +96,12 @@ class Basis:
             out[at:] = self.joint.columns(codes, np.float32)
 
 
-def build(features: list[Feature], codes: Array, y: Array, seed: int) -> Basis:
-    """Give every number a line, then spend a column budget in order of link to the outcome."""
-    n = len(y)
-    rows = thin(n, 200_000)
+def build(features: list[Feature], codes: Array, y: Array, n: int, seed: int) -> Basis:
+    """Give every number a line, then spend a column budget in order of link to the outcome.
+
+    The budget suits a fit on `n` rows.
+    """
+    rows = thin(len(y), 200_000)
     codes, y = codes[:, rows], y[rows]
     counts = [np.bincount(column, minlength=CELLS) for column in codes]
     strength = np.array(

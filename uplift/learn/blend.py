@@ -38,33 +38,37 @@ class Blend:
 def blend(pair: Pair, candidates: dict[str, Candidate]) -> Blend:
     nuisances, design, target = pair.nuisances, pair.design, pair.target
     weight = target.weight / target.weight.sum()
-    groups = nuisances.observed.take(pair.rows).clusters()
-    everyone = np.column_stack([candidate.held_out for candidate in candidates.values()])
+    groups = nuisances.observed.clusters(pair.rows)
+    everyone = np.array([candidate.held_out for candidate in candidates.values()])
+    held_out = everyone.take(pair.rows, axis=1)
     for fold, part in zip(design.folds, design.folds_of(pair.rows), strict=True):
         # A fold's mean prediction mirrors the other folds' noise, which would read as harm.
         if part.stop > part.start:
-            everyone[fold] -= weight[part] @ everyone[pair.rows[part]] / weight[part].sum()
-    held_out = everyone[pair.rows]
+            mean = held_out[:, part] @ weight[part, None] / weight[part].sum()
+            everyone[:, fold] -= mean
+            held_out[:, part] -= mean
     average = float(weight @ target.y)
     centred = target.y - average
-    weighted = held_out * weight[:, None]
-    gram, cross = weighted.T @ held_out, weighted.T @ centred
+    gram, cross = (
+        np.array([held_out @ (row * weight) for row in held_out]),
+        held_out @ (centred * weight),
+    )
     best = _least_squares(gram, cross)
-    residual = weight * (centred - held_out @ best)
+    residual = weight * (centred - best @ held_out)
     noise = total_se(residual, groups) ** 2
     weights = _posterior(gram, cross, best, noise, design.seed)
 
-    sample = thin(len(pair.rows), 50_000)
+    sample = thin(len(pair.rows), 40_000)
     scored = nuisances.outcomes.score(nuisances.plain_rows(pair.rows[sample]))
     used = [(w, c) for w, c in zip(weights, candidates.values(), strict=True) if w]
     effect = Effect(0.0, [float(w) for w, _ in used], [c.refit() for _, c in used])
     level = np.average(effect.predict(scored), weights=weight[sample])
 
     label = str(nuisances.observed.labels[pair.arm])
-    gains = held_out * (2 * centred[:, None] - held_out) * (weight * len(weight))[:, None]
+    gains = (row * (2 * centred - row) * weight * len(weight) for row in held_out)
     standings = [
         Standing(label, name, float(w), Estimate.mean(gain, groups))
-        for name, w, gain in zip(candidates, weights, gains.T, strict=True)
+        for name, w, gain in zip(candidates, weights, gains, strict=True)
     ]
     standings.append(
         Standing(label, "constant", max(0.0, 1 - float(weights.sum())), Estimate(0.0, 0.0, 0.0))
@@ -72,7 +76,7 @@ def blend(pair: Pair, candidates: dict[str, Candidate]) -> Blend:
     return Blend(
         Effect(float(average - level), effect.weights, effect.parts),
         Estimate.normal(average, noise**0.5),
-        everyone @ weights,
+        weights @ everyone,
         standings,
     )
 
@@ -137,7 +141,18 @@ def _posterior(gram: Array, cross: Array, best: Array, noise: float, seed: int) 
         draws[0] = best
     score = (2 * draws @ cross - ((draws @ gram) * draws).sum(axis=1)) / (2 * noise + 1e-300)
     weights = np.average(draws, axis=0, weights=np.exp(score - score.max()))
-    # A part that barely moves the result is not worth its time in scoring.
-    size = weights * np.sqrt(gram.diagonal())
-    kept = np.where(size > 0.04 * size.sum(), weights, 0)
-    return kept * (kept @ gram @ weights) / (kept @ gram @ kept) if kept.any() else kept
+
+    # A part that the others can stand in for is not worth its time in scoring.
+    def loss(used: Array) -> tuple[float, Array]:
+        refitted = np.zeros(k)
+        refitted[used] = _least_squares(gram[np.ix_(used, used)], gram[used] @ weights)
+        return float((refitted - weights) @ gram @ (refitted - weights)), refitted
+
+    kept, spare = weights, 0.004 * weights @ gram @ weights
+    while np.count_nonzero(kept) > 1:
+        used = np.flatnonzero(kept)
+        lost, fewer = min((loss(used[used != j]) for j in used), key=lambda found: found[0])
+        if lost >= spare:
+            break
+        kept = fewer
+    return kept if gram.trace() > 0 else np.zeros(k)

@@ -2,21 +2,22 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cache
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.utils.validation import has_fit_parameter
+from xgboost import Booster
 
-from uplift.arrays import Array
+from uplift.arrays import Array, thin
 from uplift.errors import UpliftError
 from uplift.learn.basis import Basis, Kind, Term, feature_terms, level_table
 from uplift.learn.features import CELLS, Feature
 from uplift.learn.smooth import Smooth, fit_smooth
 from uplift.learn.target import Target, to_margin
-from uplift.learn.trees import Boosting, Trees, as_rows, tree_margin
+from uplift.learn.trees import LARGE, Boosting, Trees, tree_margin
 from uplift.threads import each
 
 
@@ -30,10 +31,6 @@ class Rows:
 
     def __len__(self) -> int:
         return int(self.codes.shape[1])
-
-    @cached_property
-    def for_trees(self) -> Array:
-        return as_rows(self.codes)
 
     def take(self, rows: Array | slice) -> "Rows":
         codes = self.codes[:, rows] if isinstance(rows, slice) else self.codes.take(rows, axis=1)
@@ -50,6 +47,7 @@ class Design:
     rows: Rows
     basis: Basis
     bounds: Array
+    size: int
     seed: int
 
     @property
@@ -76,7 +74,7 @@ class Regression:
 
     def margin(self, rows: Rows) -> Array:
         margin = self.smooth.margin(rows.codes)
-        return margin + self.trees.margin(rows.for_trees) if self.trees else margin
+        return margin + self.trees.margin(rows.codes) if self.trees else margin
 
 
 @dataclass(frozen=True)
@@ -110,11 +108,12 @@ def cross_fit(
     smooth: bool = True,
     trees: bool = True,
     factors: tuple[Array, ...] = (),
+    tree_rows: int | None = None,
 ) -> CrossFit:
     """Fit `target` once per fold and predict every row of the design, less any offset.
 
     Each of `factors` (integer codes, such as the arm) gets free intercepts, which are returned
-    apart and are not in the predictions.
+    apart and are not in the predictions. Trees see at most `tree_rows` rows.
     """
     folds = design.folds_of(target.rows)
     rows = design.rows if len(target.rows) == len(design.rows) else design.rows.take(target.rows)
@@ -139,26 +138,30 @@ def cross_fit(
         mean = float(np.average(target.y, weights=target.weight))
         whole = Smooth(to_margin(mean, target.link) - float(start.mean()), [], [])
         parts = [whole] * len(folds)
-    boosting, boosted = None, []
+    boosted: list[Booster] = []
+    size = len(rows) * design.size // len(design.rows)
     if trees and len(rows) >= 20 and all(f.stop - f.start < len(rows) for f in folds):
-        boosting = Boosting(rows.for_trees, target, folds, design.seed)
-        boosted = boosting.cross_fit(each(lambda part: start + part.margin(rows.codes), parts))
-    for_trees = design.rows.for_trees if boosted else np.zeros(0)
+        part = thin(len(rows), tree_rows or len(rows))
+        codes, start, sample = rows.codes[:, part], start[part], target.take(part)
+        boosting = Boosting(codes, sample, design.folds_of(sample.rows), size, design.seed)
+        boosted = boosting.cross_fit(each(lambda model: start + model.margin(codes), parts))
 
     def predict(index: int, fold: slice) -> Array:
-        margin = parts[index].margin(design.rows.codes[:, fold])
-        return margin + tree_margin(boosted[index], for_trees[fold]) if boosted else margin
+        own = design.rows.codes[:, fold]
+        return parts[index].margin(own) + (tree_margin(boosted[index], own) if boosted else 0)
 
     held_out = np.concatenate(each(predict, range(len(parts)), design.folds))
-    if not (boosting and boosted):
-        return CrossFit(held_out, lambda: Regression(whole), intercepts)
-    grown = boosting
+    if boosted and size < LARGE:
+        refit = cache(lambda: Regression(whole, boosting.refit(start + whole.margin(codes))))
+        return CrossFit(held_out, refit, intercepts)
+    # On large data the mean of the folds' trees is as good as a refit, and is already there.
+    return CrossFit(
+        held_out, _constant(Regression(whole, Trees.of(boosted) if boosted else None)), intercepts
+    )
 
-    @cache
-    def refit() -> Regression:
-        return Regression(whole, grown.refit(start + whole.margin(rows.codes)))
 
-    return CrossFit(held_out, refit, intercepts)
+def _constant(model: Regression) -> Callable[[], Regression]:
+    return lambda: model
 
 
 def cross_fit_estimator(design: Design, target: Target, estimator: Any) -> CrossFit:

@@ -9,7 +9,6 @@ from uplift.estimate import Estimate, effective_size, total_se
 from uplift.learn.candidates import Nuisances
 from uplift.learn.features import CELLS, Number
 from uplift.learn.training import Training
-from uplift.observed import cluster_codes
 
 POOR_OVERLAP = 0.05
 _PROPENSITY_BINS = 20
@@ -68,8 +67,7 @@ def diagnose(training: Training, nuisances: Nuisances, arm: int) -> ArmDiagnosti
     if w1.any() and w0.any():
         mu1, mu0 = nuisances.means[:, arm], nuisances.means[:, 0]
         scores = mu1 - mu0 + inside.sum() * (w1 * (y - mu1) / w1.sum() - w0 * (y - mu0) / w0.sum())
-        keys = None if observed.group is None or groups is None else observed.group[inside]
-        robust = Estimate.mean(scores[inside], None if keys is None else cluster_codes(keys))
+        robust = Estimate.mean(scores[inside], observed.clusters(inside))
 
     sample = thin(len(y), 100_000)
     contrasts = [(treated, control), (w1, w0), (outside, inside)]

@@ -13,10 +13,10 @@ from uplift.errors import UpliftError
 from uplift.evaluation.curves import Evaluation
 from uplift.learn.candidates import BaseModels
 from uplift.learn.effects import Fitted, Prediction
-from uplift.learn.evidence import Evidence, gather
+from uplift.learn.evidence import Evidence, fit_with_evidence
 from uplift.learn.explain import contributions
 from uplift.learn.features import as_table
-from uplift.learn.fit import Fit, Learner, fit
+from uplift.learn.fit import Learner, fit
 from uplift.learn.leaks import refuse_leaks
 from uplift.learn.training import Training, encode_rows, prepare
 from uplift.observed import check_aligned, observe
@@ -24,6 +24,7 @@ from uplift.observed import check_aligned, observe
 
 class _Estimator(BaseEstimator):
     control: Any
+    learner: Learner
     random_state: int | None
     fitted_: Fitted
 
@@ -49,14 +50,11 @@ class _Estimator(BaseEstimator):
             X=X, arm=arm, y=y, propensity=propensity, groups=groups, experiment=experiment
         )
         observed = observe(arm, y, self.control, propensity, groups, experiment)
-        learner, base = self._recipe()
-        training = prepare(as_table(X), observed, self.random_state or 0, dense=bool(base))
+        training = prepare(as_table(X), observed, self.random_state or 0, dense=bool(self._base()))
         refuse_leaks(training)
         # Idle BLAS threads spin, and take the cores from the booster's.
         with threadpool_limits(1, "blas"):
-            result = fit(training, learner, base)
-            self._keep(training, result)
-        self.fitted_ = result.fitted
+            self.fitted_ = self._fit(training)
         return self
 
     def predict(self, X: Any) -> pd.DataFrame:
@@ -85,7 +83,7 @@ class _Estimator(BaseEstimator):
         if isinstance(X, pd.DataFrame):
             X = X.loc[:, X.columns.map(str).isin(names)] if set(names) <= {*map(str, X)} else X
         elif isinstance(X, np.ndarray) and X.shape[1:] == (len(names),):
-            X = pd.DataFrame(X, columns=names, copy=False)
+            X = as_table(X).rename_columns(names)
         with threadpool_limits(1, "blas"):
             return self.fitted_.predict(as_table(X))
 
@@ -94,34 +92,37 @@ class _Estimator(BaseEstimator):
         columns = self.fitted_.labels[-values.shape[1] :]
         return pd.DataFrame(values, index=index, columns=columns, dtype=np.float64)
 
-    def _recipe(self) -> tuple[Learner, BaseModels]:
-        raise NotImplementedError
+    def _base(self) -> BaseModels:
+        return BaseModels()
 
-    def _keep(self, training: Training, result: Fit) -> None:
-        """Keep more of a fit than its predictor."""
+    def _fit(self, training: Training) -> Fitted:
+        return fit(training, self.learner, self._base()).fitted
 
 
 class SLearner(_Estimator):
     """One outcome model with the arm as a feature."""
+
+    learner = "s"
 
     def __init__(self, control: Any, outcome_model: Any = None, random_state: int | None = 0):
         self.control = control
         self.outcome_model = outcome_model
         self.random_state = random_state
 
-    def _recipe(self) -> tuple[Learner, BaseModels]:
-        return "s", BaseModels(self.outcome_model)
+    def _base(self) -> BaseModels:
+        return BaseModels(self.outcome_model)
 
 
 class TLearner(SLearner):
     """One outcome model per arm."""
 
-    def _recipe(self) -> tuple[Learner, BaseModels]:
-        return "t", BaseModels(self.outcome_model)
+    learner = "t"
 
 
 class XLearner(_Estimator):
     """Effects imputed from the other arm's held-out model, regressed, and mixed by propensity."""
+
+    learner = "x"
 
     def __init__(
         self,
@@ -137,8 +138,8 @@ class XLearner(_Estimator):
         self.propensity_model = propensity_model
         self.random_state = random_state
 
-    def _recipe(self) -> tuple[Learner, BaseModels]:
-        return "x", BaseModels(self.outcome_model, self.effect_model, self.propensity_model)
+    def _base(self) -> BaseModels:
+        return BaseModels(self.outcome_model, self.effect_model, self.propensity_model)
 
 
 class UpliftModel(_Estimator):
@@ -184,8 +185,6 @@ class UpliftModel(_Estimator):
                 return model
         raise UpliftError("These bytes are not a stored UpliftModel.")
 
-    def _recipe(self) -> tuple[Learner, BaseModels]:
-        return self.learner, BaseModels()
-
-    def _keep(self, training: Training, result: Fit) -> None:
-        self.evidence_ = gather(training, result, self.learner)
+    def _fit(self, training: Training) -> Fitted:
+        fitted, self.evidence_ = fit_with_evidence(training, self.learner)
+        return fitted

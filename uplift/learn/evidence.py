@@ -1,5 +1,6 @@
 """What is known about a fitted model, from rows that it was not fitted on."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,6 +14,7 @@ from uplift.learn.blend import Standing
 from uplift.learn.candidates import BaseModels
 from uplift.learn.diagnostics import ArmDiagnostics, diagnose
 from uplift.learn.drift import Profile, profile_scores
+from uplift.learn.effects import Fitted
 from uplift.learn.explain import Driver, drivers
 from uplift.learn.fit import Fit, Learner, fit
 from uplift.learn.rules import Rule, grow_rules
@@ -52,11 +54,39 @@ class Evidence:
         return found
 
 
-def gather(training: Training, final: Fit, learner: Learner) -> Evidence:
+def fit_with_evidence(training: Training, learner: Learner) -> tuple[Fitted, Evidence]:
+    """Fit on all rows; and repeat the whole fit, blend included, on some, to judge on others."""
+    n = len(training)
+    cut = training.cut(min(2 * n // 3, max(_TRIAL_ROWS, n // 6)))
+    seen = training.take(np.arange(cut))
+    with ThreadPoolExecutor(1) as background:
+        trial = background.submit(_trial, seen, learner)
+        final = fit(training, learner, BaseModels())
+    return final.fitted, _gather(training, final, seen, trial.result())
+
+
+def _trial(seen: Training, learner: Learner) -> Fitted | None:
+    if _too_few(seen):
+        return None
+    try:
+        return fit(seen, learner, BaseModels()).fitted
+    except UpliftError:  # A part of the rows can lack the overlap that the whole has.
+        return None
+
+
+def _too_few(part: Training) -> bool:
+    return np.bincount(part.observed.arm, minlength=len(part.observed.labels)).min() < MIN_ARM_ROWS
+
+
+def _gather(training: Training, final: Fit, seen: Training, trial: Fitted | None) -> Evidence:
     n = len(training)
     sample = training.take(np.arange(n)[thin(n, 20_000)])
     prediction = final.fitted.predict_rows(sample.rows)
-    evaluation, harm_below, rules = _trial(training, final, learner) or (None, None, [])
+    evaluation, harm_below, rules = (trial and _judge(training, final, seen, trial)) or (
+        None,
+        None,
+        [],
+    )
     arms = range(1, len(training.observed.labels))
     return Evidence(
         n_rows=n,
@@ -72,16 +102,11 @@ def gather(training: Training, final: Fit, learner: Learner) -> Evidence:
     )
 
 
-def _trial(
-    training: Training, final: Fit, learner: Learner
+def _judge(
+    training: Training, final: Fit, seen: Training, trial: Fitted
 ) -> tuple[Evaluation, float | None, list[Rule]] | None:
-    """Repeat the whole fit, blend included, on some rows, and judge it on the others."""
-    n, k = len(training), len(training.observed.labels)
-    cut = training.cut(min(2 * n // 3, max(_TRIAL_ROWS, n // 8)))
-    rows = np.arange(cut, min(n, cut + _JUDGED_ROWS))
-    seen, unseen = training.take(np.arange(cut)), training.take(rows)
-    sizes = [np.bincount(part.observed.arm, minlength=k).min() for part in (seen, unseen)]
-    if min(sizes) < MIN_ARM_ROWS:
+    rows = np.arange(len(seen), min(len(training), len(seen) + _JUDGED_ROWS))
+    if _too_few(unseen := training.take(rows)):
         return None
     propensity = final.nuisances.propensity
     judged = Judged(
@@ -90,18 +115,17 @@ def _trial(
         propensity.comparable[rows],
         final.nuisances.means[rows],
     )
+    uplift = trial.predict_rows(unseen.rows).uplift.astype(np.float64)
+    score, chosen = uplift.max(axis=1), uplift.argmax(axis=1) + 1
     try:
-        trial = fit(seen, learner, BaseModels()).fitted
-        uplift = trial.predict_rows(unseen.rows).uplift.astype(np.float64)
-        score, chosen = uplift.max(axis=1), uplift.argmax(axis=1) + 1
         keep, comparison = judged.comparison(chosen)
-    except UpliftError:  # A part of the rows can lack the overlap that the whole has.
+    except UpliftError:
         return None
     evaluation = judged.judge(score, chosen)
     points = evaluation.curve
     shown = np.unique(np.r_[: len(points) : len(points) // 200 + 1, points.lift.argmax(), -1])
     evaluation = replace(evaluation, curve=points.iloc[np.unique(shown % len(points))])
-    grown_on = seen.rows.take(thin(cut, 20_000))
+    grown_on = seen.rows.take(thin(len(seen), 20_000))
     rules = grow_rules(
         training.features,
         grown_on.codes,

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from uplift.arrays import Array, thin
+from uplift.arrays import Array, blocks, thin
 from uplift.errors import UpliftError, listing
 
 CELLS = 1024
@@ -85,7 +85,7 @@ def as_table(features: Any) -> pa.Table:
     if isinstance(features, pa.Table):
         columns = list(zip(features.column_names, features.columns, strict=True))
     else:
-        frame = features if isinstance(features, pd.DataFrame) else pd.DataFrame(features)
+        frame = features if isinstance(features, pd.DataFrame) else _frame(np.asarray(features))
         columns = [(str(name), _from_pandas(str(name), col)) for name, col in frame.items()]
     names = [name for name, _ in columns]
     if len(set(names)) < len(names):
@@ -139,6 +139,16 @@ def quantile_bins(counts: Array, most: int) -> Array:
     before = np.cumsum(counts[1:]) - counts[1:]
     bins = np.minimum(before * most // max(counts[1:].sum(), 1), most - 1)
     return np.concatenate([[0], 1 + bins]).astype(np.intp)
+
+
+def _frame(rows: Array) -> pd.DataFrame:
+    if rows.ndim != 2:
+        raise UpliftError(f"Features are a table of rows by columns, not of shape {rows.shape}.")
+    # In blocks that fit the cache, turning rows into columns is several times faster.
+    columns = np.empty_like(rows, order="F")
+    for part in blocks(len(rows), 2048):
+        columns[part] = rows[part]
+    return pd.DataFrame(columns, copy=False)
 
 
 def _from_pandas(name: str, column: pd.Series) -> pa.ChunkedArray:

@@ -21,7 +21,8 @@ from uplift.learn.features import Number
 from uplift.learn.target import Link, Target, choose_link, to_mean
 from uplift.observed import Observed
 
-LARGE = 300_000
+NUISANCE_ROWS = 250_000
+"""Errors in outcome and propensity models reach the effect only at second order."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,9 @@ class OutcomeFit:
     def __init__(self, design: Design, observed: Observed) -> None:
         self.observed, self.link = observed, choose_link(observed.y)
         everyone = Target(np.arange(len(observed)), observed.y, np.ones(len(observed)), self.link)
-        self.shared = cross_fit(design, everyone, factors=(observed.arm, observed.experiment))
+        self.shared = cross_fit(
+            design, everyone, factors=(observed.arm, observed.experiment), tree_rows=NUISANCE_ROWS
+        )
         self.by_arm, by_experiment = self.shared.intercepts
         # New customers are scored at the base rate of the last experiment.
         self.intercepts = self.by_arm + by_experiment[-1]
@@ -101,7 +104,7 @@ class OutcomeFit:
     def _correct(self, arm: int) -> CrossFit:
         rows = np.flatnonzero(self.observed.arm == arm)
         # On large data the effect models' trees find what these would, at half the cost.
-        return cross_fit(self.design, self.target(rows), trees=len(self.observed) <= LARGE)
+        return cross_fit(self.design, self.target(rows), trees=self.design.size <= NUISANCE_ROWS)
 
 
 class OwnOutcomeFit:

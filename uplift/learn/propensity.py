@@ -8,6 +8,7 @@ import numpy as np
 from uplift.arrays import Array
 from uplift.learn.crossfit import Design, cross_fit, cross_fit_estimator
 from uplift.learn.features import MAX_LEVELS, Text
+from uplift.learn.outcomes import NUISANCE_ROWS
 from uplift.learn.target import Target, to_mean
 from uplift.observed import Observed, own
 
@@ -64,7 +65,8 @@ def _estimate(design: Design, observed: Observed, rows: Array, estimator: Any) -
     for index in arms[1:] if len(arms) <= 2 else arms:
         target = Target(rows, (arm == index).astype(float), np.ones(len(rows)), "logit")
         if estimator is None:
-            fitted[:, index] = to_mean(cross_fit(design, target).held_out[rows], "logit")
+            fit = cross_fit(design, target, tree_rows=NUISANCE_ROWS)
+            fitted[:, index] = to_mean(fit.held_out[rows], "logit")
         else:
             fitted[:, index] = cross_fit_estimator(design, target, estimator).held_out[rows]
     if len(arms) <= 2:

@@ -50,6 +50,10 @@ class Target:
     link: Link = "identity"
     offset: Array | None = None
 
+    def take(self, part: slice) -> "Target":
+        offset = None if self.offset is None else self.offset[part]
+        return Target(self.rows[part], self.y[part], self.weight[part], self.link, offset)
+
     def start(self) -> Array:
         return np.zeros(len(self.y)) if self.offset is None else self.offset
 

@@ -29,6 +29,8 @@ class Training:
     source: Array
     """Each row's position in `table`, the input."""
     seed: int
+    size: int
+    """The rows that the recipe is sized for: all of them, even in a part."""
 
     def __len__(self) -> int:
         return len(self.draw)
@@ -42,6 +44,7 @@ class Training:
             self.table,
             self.source[rows],
             self.seed,
+            self.size,
         )
 
     def cut(self, position: int) -> int:
@@ -50,10 +53,10 @@ class Training:
 
     def design(self) -> Design:
         n = len(self)
-        k = 5 if n <= 30_000 else 3 if n <= 150_000 else 2
+        k = 5 if self.size <= 30_000 else 3 if self.size <= 150_000 else 2
         bounds = np.unique([*(self.cut(n * fold // k) for fold in range(k)), n])
-        columns = basis.build(self.features, self.rows.codes, self.observed.y, self.seed)
-        return Design(self.rows, columns, bounds, self.seed)
+        columns = basis.build(self.features, self.rows.codes, self.observed.y, self.size, self.seed)
+        return Design(self.rows, columns, bounds, self.size, self.seed)
 
 
 def prepare(table: pa.Table, observed: Observed, seed: int, dense: bool = False) -> Training:
@@ -68,7 +71,7 @@ def prepare(table: pa.Table, observed: Observed, seed: int, dense: bool = False)
         raise UpliftError(f"Fitting needs at least {MIN_ARM_ROWS} customers or clusters.")
     features = profile(table, order)
     rows = encode_rows(features, table, dense).take(order)
-    return Training(features, rows, observed.take(order), draw, table, order, seed)
+    return Training(features, rows, observed.take(order), draw, table, order, seed, len(order))
 
 
 def encode_rows(features: list[Feature], table: pa.Table, dense: bool) -> Rows:

@@ -6,8 +6,8 @@ import numpy as np
 
 from uplift.arrays import Array
 from uplift.decide.economics import SEGMENTS, Economics, pick
-from uplift.estimate import Estimate, slope, total_se
-from uplift.evaluation.ranking import Ranking
+from uplift.estimate import Estimate, total_se
+from uplift.evaluation.ranking import Comparison, Ranking, Side
 from uplift.review import verdict
 from uplift.review.lift import Sample, realized_lift
 from uplift.review.result import Frozen, Group, Review
@@ -109,15 +109,18 @@ class _Measure:
         return found
 
     def slope(self) -> Estimate:
-        """Over everyone who could have had their best arm, weighted by precision."""
-        rows = np.flatnonzero(self.comparable & self.predicted & (self.on_shown | self.control))
-        predicted = self.frozen.uplift[rows].astype(np.float64)
-        if not len(rows):
+        """Over everyone who could have had their best arm, exploration included."""
+        rows = np.flatnonzero(self.comparable & self.predicted)
+        if not (self.on_shown[rows].any() and self.control[rows].any()):
             return Estimate()
-        sign = np.where(self.control[rows], -1.0, 1.0)
-        gap = (self.residual[rows] - predicted * (sign > 0)) * sign * self.frozen.weight[rows]
-        scale = len(rows) / np.count_nonzero(self.comparable & self.predicted)
-        return slope(predicted, predicted + gap * scale, self._groups(rows))
+        y, predicted, chance = (
+            self.residual[rows],
+            self.frozen.uplift[rows],
+            self.frozen.probability[rows],
+        )
+        treated = Side.of(self.on_shown[rows], chance, y, predicted)
+        control = Side.of(self.control[rows], chance, y, np.zeros_like(predicted))
+        return Comparison(y, treated, control, self._groups(rows)).slope(predicted)
 
     def totals(self, economics: Economics) -> tuple[Estimate, Estimate]:
         """Extra outcomes and profit of the campaign as it ran, exploration included."""

@@ -64,7 +64,8 @@ def _read_csv(
     # Every row as text, none skipped: left to guess, DuckDB skips rows until their widths agree.
     duck.execute(
         "CREATE TABLE raw AS SELECT * FROM read_csv(?, delim = ?, columns = ?, header = false, "
-        """auto_detect = false, null_padding = true, parallel = false, quote = '"', escape = '"')""",
+        "auto_detect = false, "
+        """null_padding = true, parallel = false, quote = '"', escape = '"')""",
         [str(plain), separator, {f"c{index}": "VARCHAR" for index in range(width + 1)}],
     )
     columns = duck.table("raw").columns
@@ -87,7 +88,7 @@ def _read_csv(
     for place, (column, name) in enumerate(zip(columns, header, strict=True), 1):
         stray = (
             name is None
-            and duck.sql(f"SELECT {column} FROM cells WHERE {column} NOTNULL").fetchone()
+            and duck.execute(f"SELECT {column} FROM cells WHERE {column} NOTNULL").fetchone()
         )
         if stray and place > 1:
             raise UpliftError(

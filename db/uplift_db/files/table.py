@@ -10,6 +10,7 @@ from uplift.errors import UpliftError, listing
 from uplift_db import bulk
 from uplift_db.catalog import split_name
 from uplift_db.database import Connection, connect, quote, run, verbatim
+from uplift_db.wire import as_csv
 
 Mode = Literal["create", "replace", "append"]
 
@@ -48,7 +49,7 @@ def write_table(
             )
             if add_id:
                 part = part.add_column(0, add_id, [np.arange(len(part)) + first + count])
-            bulk.copy(connection, table, bulk.Encoded(part))
+            bulk.copy(connection, table, as_csv(part))
             count += len(part)
         if not count:
             raise UpliftError("The file has no rows.")

@@ -1,8 +1,16 @@
 """The `uplift` command. Its modules import what they need late, so that it starts at once."""
 
+import gc
+
 from uplift_flows.cli import database, loop, manage, setup  # noqa: F401  They add their commands.
 from uplift_flows.cli.shell import app
 
 
 def main() -> None:
-    app(prog_name="uplift")
+    # Importing Prefect and scikit-learn makes a million objects that stay: collecting among them,
+    # as they load and again at exit, takes longer than a small command does.
+    gc.set_threshold(200_000)
+    try:
+        app(prog_name="uplift")
+    finally:
+        gc.freeze()

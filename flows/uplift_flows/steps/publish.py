@@ -1,6 +1,8 @@
 """Storing a decided campaign in one transaction: all of it appears at once, or none."""
 
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +14,8 @@ from uplift.decide.assign import shown_arm
 from uplift.decide.economics import Economics, pick
 from uplift.errors import UpliftError
 from uplift_db import bulk, campaigns, chunks
-from uplift_db.database import Row, insert, lock_program, next_id
+from uplift_db.database import Connection, Row, insert, lock_program, next_id
+from uplift_db.wire import Encoded, as_binary
 from uplift_flows.steps.context import Context, Result, local
 from uplift_flows.steps.parallel import pipeline
 from uplift_flows.steps.scoring import Scorer, Scores
@@ -35,7 +38,7 @@ _PUBLIC = (
 
 @dataclass(frozen=True)
 class Decided:
-    """Arrays follow `scores`; `sizes` are the rows in each chunk of `features`."""
+    """Arrays follow `scores`; `sizes` are the rows in each chunk of frozen features."""
 
     scorer: Scorer
     economics: Economics
@@ -46,7 +49,6 @@ class Decided:
     chances: Callable[[slice], tuple[Array, Array]]
     """For some rows: the probability of the arm that they got, and of every arm."""
     sizes: list[int]
-    features: Iterable[bytes]
     outcomes: list[bytes] | None = None
 
 
@@ -56,16 +58,29 @@ def check_name(name: str) -> str:
     return name.strip()
 
 
-def publish(
-    context: Context, row: dict[str, Any], decided: Decided, past: list[Row] | None
-) -> tuple[Row, bool]:
-    """The stored campaign, and whether this call made it. It must be the only one since `past`."""
-    program, name, economics = row["program"], row["campaign"], decided.economics
-    counts = np.bincount(decided.arm, minlength=len(economics.labels))
-    share = np.count_nonzero(decided.recommended) / len(decided.arm)
-    with context.database.begin() as connection:
+class Publication:
+    """One transaction. The features are written in the background while the caller decides."""
+
+    def __init__(
+        self,
+        context: Context,
+        connection: Connection,
+        features: Iterable[bytes],
+        background: Executor,
+    ) -> None:
+        self.context, self.connection = context, connection
+        self.id = next_id(connection, "_campaigns", "campaign_id")
+        self.frozen = background.submit(chunks.write, connection, self.id, "features", features)
+
+    def publish(
+        self, row: dict[str, Any], decided: Decided, past: list[Row] | None
+    ) -> tuple[Row, bool]:
+        """The stored campaign, and whether this run made it. None may have come since `past`."""
+        connection, program, name = self.connection, row["program"], row["campaign"]
+        self.frozen.result()
         lock_program(connection, program)
         if existing := campaigns.find(connection, program, name):
+            connection.rollback()
             return existing, False
         if past is not None and _windows(campaigns.of_program(connection, program)) - _windows(
             past
@@ -74,36 +89,43 @@ def publish(
                 f"Another campaign of {program!r} appeared while {name!r} was being decided, so "
                 "nothing was published. Run it again if it is still wanted."
             )
-        campaign_id = next_id(connection, "_campaigns", "campaign_id")
-        row = (
-            row
-            | context.lineage()
-            | {
-                "campaign_id": campaign_id,
-                "model_id": decided.scorer.model_id,
-                "arms": economics.labels,
-                "contacts": economics.send,
-                "n_audience": len(decided.arm),
-                "n_to_send": int(counts @ economics.send),
-                "contact_cost": float(counts @ economics.contact),
-                "prediction_se": decided.scorer.prediction_se(float(share)),
-            }
+        insert(connection, "_campaigns", [row | self.context.lineage() | self._totals(decided)])
+        bulk.index(
+            connection,
+            bulk.fill_partition(connection, "_assignments", self.id, self._rows(decided)),
         )
-        insert(connection, "_campaigns", [row])
+        chunks.write(connection, self.id, "outcomes", decided.outcomes or [])
+        bulk.attach_partition(connection, "_assignments", self.id)
+        stored = campaigns.get(connection, program, name)
+        connection.commit()
+        return stored, True
 
-        def assignments() -> Iterator[bulk.Encoded]:
-            edges = np.cumsum([0, *decided.sizes])
-            parts = pipeline(map(slice, edges, edges[1:]), lambda part: _encode(decided, part))
-            for position, (encoded, chunk) in enumerate(parts):
-                chunks.put(connection, campaign_id, "decisions", position, chunk)
-                yield encoded
+    def _totals(self, decided: Decided) -> dict[str, Any]:
+        economics, n = decided.economics, len(decided.arm)
+        counts = np.bincount(decided.arm, minlength=len(economics.labels))
+        return {
+            "campaign_id": self.id,
+            "model_id": decided.scorer.model_id,
+            "arms": economics.labels,
+            "contacts": economics.send,
+            "n_audience": n,
+            "n_to_send": int(counts @ economics.send),
+            "contact_cost": float(counts @ economics.contact),
+            "prediction_se": decided.scorer.prediction_se(float(np.mean(decided.recommended > 0))),
+        }
 
-        table = bulk.fill_partition(connection, "_assignments", campaign_id, assignments())
-        bulk.index(connection, table)
-        chunks.write(connection, campaign_id, "features", decided.features)
-        chunks.write(connection, campaign_id, "outcomes", decided.outcomes or [])
-        bulk.attach_partition(connection, "_assignments", campaign_id)
-        return campaigns.get(connection, program, name), True
+    def _rows(self, decided: Decided) -> Iterator[Encoded]:
+        edges = np.cumsum([0, *decided.sizes])
+        parts = pipeline(map(slice, edges, edges[1:]), lambda part: _encode(decided, part))
+        for position, (encoded, chunk) in enumerate(parts):
+            chunks.put(self.connection, self.id, "decisions", position, chunk)
+            yield encoded
+
+
+@contextmanager
+def publication(context: Context, features: Iterable[bytes]) -> Iterator[Publication]:
+    with context.database.begin() as connection, ThreadPoolExecutor(1) as background:
+        yield Publication(context, connection, features, background)
 
 
 def describe(context: Context, row: Row, created: bool) -> Result:
@@ -133,7 +155,7 @@ def _windows(rows: list[Row]) -> set[tuple[object, ...]]:
     return {(row.campaign_id, row.starts_at) for row in rows if row.origin != "backtest"}
 
 
-def _encode(decided: Decided, part: slice) -> tuple[bulk.Encoded, bytes]:
+def _encode(decided: Decided, part: slice) -> tuple[Encoded, bytes]:
     """One chunk's rows of `uplift.assignments`, and its frozen decisions."""
     scores, recommended = decided.scores, decided.recommended[part]
     baseline, profits = (
@@ -145,14 +167,14 @@ def _encode(decided: Decided, part: slice) -> tuple[bulk.Encoded, bytes]:
     probability, chances = decided.chances(part)
     both = {
         "customer_id": scores.ids[part],
-        "arm": decided.arm[part],
-        "recommended_arm": recommended,
+        "arm": decided.arm[part].astype(np.int16),
+        "recommended_arm": recommended.astype(np.int16),
         "probability": probability,
         "uplift": pa.array(uplift, from_pandas=True),
         "baseline": pa.array(baseline, from_pandas=True),
-        "segment": decided.scorer.segments(baseline, uplift, profit),
+        "segment": decided.scorer.segments(baseline, uplift, profit).astype(np.int16),
     }
     listed = {"expected_profit": pa.array(profit, from_pandas=True), "rank": decided.rank[part]}
     frozen = {"key": scores.key[part], "unit": scores.unit[part], "shown": shown}
     frozen |= {f"chance_{arm}": column for arm, column in enumerate(chances.T)}
-    return bulk.Encoded(pa.table(both | listed)), chunks.pack(pa.table(both | frozen))
+    return as_binary(pa.table(both | listed)), chunks.pack(pa.table(both | frozen))

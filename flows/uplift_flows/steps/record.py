@@ -20,7 +20,7 @@ from uplift_db.sources import Shard, Sources
 from uplift_flows.steps import frozen, timing
 from uplift_flows.steps.context import Context, Result
 from uplift_flows.steps.gather import as_batch, gather
-from uplift_flows.steps.publish import Decided, check_name, describe, publish
+from uplift_flows.steps.publish import Decided, check_name, describe, publication
 from uplift_flows.steps.scoring import Scorer, Scores
 
 _CHUNK_ROWS = 100_000
@@ -102,12 +102,11 @@ def record(
         ranks(by_profit(profit, recommended)),
         lambda part: (judged.probability[part], chances[part]),
         sizes,
-        (chunks.pack(shard.features) for shard in shards),
         frozen.outcome_chunks(batch.y, sizes) if backtest else None,
     )
-    result = describe(
-        context, *context.stage("store", lambda: publish(context, row, decided, None))
-    )
+    with publication(context, (chunks.pack(shard.features) for shard in shards)) as pending:
+        stored, created = context.stage("store", lambda: pending.publish(row, decided, None))
+    result = describe(context, stored, created)
     if row["doubt"]:
         result.warnings.append(str(row["doubt"]))
     scorer.caution(result, drift)

@@ -15,6 +15,7 @@ from uplift_db import bulk, campaigns
 from uplift_db.database import insert, lock_program, next_id, run
 from uplift_db.snapshot import snapshot
 from uplift_db.sources import Shard, Sources
+from uplift_db.wire import Encoded, as_binary
 from uplift_flows.steps.context import Context, Result
 from uplift_flows.steps.eligibility import Eligibility
 from uplift_flows.steps.outlook import outlook
@@ -39,9 +40,9 @@ def _score(context: Context, scorer: Scorer, economics: Economics) -> Result:
     program, database = scorer.program, context.database
     parts: list[Scores] = []
 
-    def rows(sources: Sources) -> Generator[bulk.Encoded, None, None]:
-        def finish(_: Shard, scores: Scores) -> tuple[Scores, bulk.Encoded]:
-            return scores, bulk.Encoded(_table(scorer, economics, scores))
+    def rows(sources: Sources) -> Generator[Encoded, None, None]:
+        def finish(_: Shard, scores: Scores) -> tuple[Scores, Encoded]:
+            return scores, as_binary(_table(scorer, economics, scores))
 
         with closing(scorer.stream(sources.audience(scorer.features), finish)) as stream:
             for scores, encoded in stream:
@@ -91,8 +92,8 @@ def _table(scorer: Scorer, economics: Economics, scores: Scores) -> pa.Table:
     for arm in map(scorer.labels.index, scorer.known):
         uplift = scores.uplift[:, arm - 1]
         columns = {
-            "arm": np.full(len(scores), arm, np.int8),
-            "segment": scorer.segments(scores.baseline, uplift, profit[arm]),
+            "arm": np.full(len(scores), arm, np.int16),
+            "segment": scorer.segments(scores.baseline, uplift, profit[arm]).astype(np.int16),
             "uplift": uplift,
             "baseline": scores.baseline,
             "expected_profit": profit[arm],

@@ -3,7 +3,7 @@
 import math
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import IO
@@ -27,7 +27,7 @@ from uplift_flows.steps import timing
 from uplift_flows.steps.context import Context, Result, local
 from uplift_flows.steps.eligibility import Eligibility, Keys
 from uplift_flows.steps.outlook import outlook
-from uplift_flows.steps.publish import Decided, check_name, describe, publish
+from uplift_flows.steps.publish import Decided, check_name, describe, publication
 from uplift_flows.steps.scoring import Scorer, Scores
 
 
@@ -87,8 +87,8 @@ def target(
     economics = Economics.of(program)
     starts_at = days_after(moment, settings.start_delay_days, program.zone)
 
-    with tempfile.TemporaryFile(dir=scratch()) as spool:
-        audience = _Audience(spool)
+    with ExitStack() as stack:
+        audience = _Audience(stack.enter_context(tempfile.TemporaryFile(dir=scratch())))
         with snapshot(context.database.source, program.timezone) as reader:
             sources = Sources(reader, program)
             dates = timing.dates(sources, starts_at)
@@ -102,6 +102,7 @@ def target(
             baseline = scores.baseline
             if scorer.model is None and economics.per_outcome.any():
                 baseline = np.full(len(scores), _rough_baseline(sources, scores, moment), "f4")
+        pending = stack.enter_context(publication(context, audience.features()))
         salt, members = (0, name, campaign), scores.key if program.cluster else None
         decisions = context.stage(
             "decide and randomize",
@@ -138,9 +139,8 @@ def target(
             decisions.rank,
             chances,
             audience.sizes,
-            audience.features(),
         )
-        stored, created = context.stage("publish", lambda: publish(context, row, decided, past))
+        stored, created = context.stage("publish", lambda: pending.publish(row, decided, past))
 
     result = describe(context, stored, created)
     if created:

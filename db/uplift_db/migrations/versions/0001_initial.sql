@@ -112,7 +112,7 @@ CREATE TABLE uplift._assignments (
 
 -- Parquet. Chunks of one campaign and position hold the same customers in the same order.
 CREATE TABLE uplift._chunks (
-    campaign_id int REFERENCES uplift._campaigns ON DELETE CASCADE,
+    campaign_id int REFERENCES uplift._campaigns ON DELETE CASCADE DEFERRABLE INITIALLY DEFERRED,
     kind text CHECK (kind IN ('features', 'decisions', 'outcomes')),
     position int,
     data bytea NOT NULL,
