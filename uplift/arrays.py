@@ -13,11 +13,14 @@ Array: TypeAlias = NDArray[Any]
 def scramble(keys: Array, *salt: object) -> Array:
     """One random 64-bit number per key, fixed by key and salt (the SplitMix64 finalizer)."""
     digest = hashlib.blake2b("\0".join(map(str, salt)).encode(), digest_size=8).digest()
-    mixed = keys.astype(np.uint64) + np.uint64(int.from_bytes(digest, "little"))
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        mixed ^= mixed >> np.uint64(shift)
-        mixed *= np.uint64(factor)
-    return mixed ^ (mixed >> np.uint64(31))
+    mixed = keys.astype(np.uint64)
+    mixed += np.uint64(int.from_bytes(digest, "little"))
+    for rows in blocks(len(mixed), 32_768):
+        part = mixed[rows]
+        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+            part ^= part >> np.uint64(shift)
+            part *= np.uint64(factor)
+    return mixed
 
 
 def uniform(keys: Array, *salt: object) -> Array:

@@ -32,7 +32,8 @@ def pack(table: pa.Table) -> bytes:
 
 
 def unpack(data: bytes | pa.Buffer, columns: list[str] | None = None) -> pa.Table:
-    return pq.ParquetFile(pa.BufferReader(data)).read(columns, use_threads=False)
+    table = pq.ParquetFile(pa.BufferReader(data)).read(columns, use_threads=False)
+    return table.select(columns or table.column_names).combine_chunks()
 
 
 def write(connection: Connection, campaign: int, kind: Kind, chunks: Iterable[bytes]) -> None:

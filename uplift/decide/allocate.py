@@ -97,7 +97,12 @@ def allocate(problem: Problem) -> Array:
     place = (np.arange(len(order)) - np.repeat(first, count) + 0.5) / np.repeat(count, count)
     chosen = np.searchsorted(np.cumsum(mixture.shares)[:-1], place)
     choice[contested[order]] = options[chosen, contested[order]]
-    return _polish(problem, choice, mixture.shadow)
+    # Rounding is mended on the contested units and a random sample of the rest.
+    some = np.union1d(contested[:_SAMPLE], np.arange(min(len(problem), _SAMPLE)))
+    part, totals = problem.take(some), problem.totals(choice)
+    room = problem.limits - totals[1:] + part.totals(choice[some])[1:]
+    choice[some] = _polish(replace(part, limits=room), choice[some], mixture.shadow, totals[0])
+    return choice
 
 
 def relax(problem: Problem) -> Mixture:
@@ -146,7 +151,7 @@ def relax(problem: Problem) -> Mixture:
             bound, centre = value, prices
 
 
-def _polish(problem: Problem, choice: Array, shadow: Array) -> Array:
+def _polish(problem: Problem, choice: Array, shadow: Array, profit: float) -> Array:
     """Make a rounded choice feasible, then solve exactly for the units nearest to indifference."""
     values = problem.values(shadow)
     held = pick(values, choice)
@@ -171,7 +176,7 @@ def _polish(problem: Problem, choice: Array, shadow: Array) -> Array:
     part = problem.take(free)
     before = part.totals(choice[free])
     room = problem.limits - totals[1:] + before[1:]
-    better = _exact(replace(part, limits=room), 2e-4 * abs(totals[0]))
+    better = _exact(replace(part, limits=room), 2e-4 * abs(profit))
     if better is not None and (after := part.totals(better))[0] > before[0]:
         choice[free] = better if (after[1:] <= room).all() else choice[free]
     return choice

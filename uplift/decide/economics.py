@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from uplift.arrays import Array
+from uplift.arrays import Array, blocks
 from uplift.program import Arm, Program
 
 SEGMENTS = ("persuadable", "sure_thing", "lost_cause", "sleeping_dog")
@@ -42,9 +42,10 @@ class Economics:
     def profit(self, baseline: Array, uplift: Array) -> Array:
         """Arms by customers: expected profit over control; NaN for an arm with no estimate."""
         profit = np.zeros((len(self.labels), len(baseline)), np.float32)
-        control = self.net(baseline, 0)
-        for arm in range(1, len(profit)):
-            profit[arm] = self.net(baseline + uplift[:, arm - 1], arm) - control
+        for part in blocks(len(baseline), 32_768):
+            control = self.net(baseline[part], 0)
+            for arm in range(1, len(profit)):
+                profit[arm, part] = self.net(baseline[part] + uplift[part, arm - 1], arm) - control
         return profit
 
     def cost(self, baseline: Array, uplift: Array) -> Array:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from uplift.arrays import Array
 from uplift.observed import cluster_codes
@@ -28,15 +29,18 @@ def chance_columns(row: Row) -> list[str]:
 
 
 def column(database: Database, row: Row, names: list[str]) -> pa.Table:
-    return pa.concat_tables(chunks.read(database, row.campaign_id, "decisions", names))
+    """Columns of the decisions, with a chunk per stored one. `unit` needs `key` beside it."""
+    table = pa.concat_tables(chunks.read(database, row.campaign_id, "decisions", names))
+    if "unit" in names:  # NULL where a customer is their own unit
+        table = table.set_column(
+            names.index("unit"), "unit", pc.coalesce(table["unit"], table["key"])
+        )
+    return table
 
 
 def load(database: Database, row: Row) -> Stored:
     chances = chance_columns(row)
-    parts = list(
-        chunks.read(database, row.campaign_id, "decisions", ["key", "unit", *_SHOWN, *chances])
-    )
-    table = pa.concat_tables(parts)
+    table = column(database, row, ["key", "unit", *_SHOWN, *chances])
     key, unit = table["key"].to_numpy(), table["unit"].to_numpy()
     arm, recommended, shown, probability, baseline, uplift, segment = (
         table[name].to_numpy() for name in _SHOWN
@@ -54,7 +58,7 @@ def load(database: Database, row: Row) -> Stored:
         prediction_se=row.prediction_se or 0.0,
         estimated=row.estimated,
     )
-    return Stored(key, [len(part) for part in parts], frozen)
+    return Stored(key, [len(part) for part in table["key"].chunks], frozen)
 
 
 def outcome_chunks(y: Array, sizes: list[int]) -> list[bytes]:

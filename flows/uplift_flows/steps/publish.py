@@ -175,6 +175,11 @@ def _encode(decided: Decided, part: slice) -> tuple[Encoded, bytes]:
         "segment": decided.scorer.segments(baseline, uplift, profit).astype(np.int16),
     }
     listed = {"expected_profit": pa.array(profit, from_pandas=True), "rank": decided.rank[part]}
-    frozen = {"key": scores.key[part], "unit": scores.unit[part], "shown": shown}
+    unit = scores.unit[part]
+    frozen = {
+        "key": scores.key[part],
+        "unit": pa.array(unit, mask=unit == scores.key[part]),
+        "shown": shown,
+    }
     frozen |= {f"chance_{arm}": column for arm, column in enumerate(chances.T)}
     return as_binary(pa.table(both | listed)), chunks.pack(pa.table(both | frozen))
