@@ -16,7 +16,6 @@ from pathlib import Path
 
 from harness import UPLIFT, sql, workspace
 from shapes import Shape
-
 from uplift.errors import UpliftError
 from uplift.program import read_program
 from uplift_db import embedded

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from accuracy import peer_prediction
-from peers import PEERS, numeric
 from scipy.special import expit
 
 import uplift
+from accuracy import peer_prediction
+from peers import PEERS, numeric
 
 RUNS, SPLITS = 200, 20
 CONTROL, WOMENS = "No E-Mail", "Womens E-Mail"

@@ -1,6 +1,8 @@
 """Simulated data with known truth, and a shop whose tables hold it."""
 
 import os
+import re
+import shutil
 import subprocess
 import sys
 import time
@@ -11,7 +13,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pytest
 import sqlalchemy as sa
+from playwright.sync_api import sync_playwright
 from scipy.special import expit
 
 from uplift.program import Program
@@ -67,21 +71,30 @@ def command(*arguments, env=None, cwd=None):
     )
 
 
-def eventually(check, seconds=120):
+@contextmanager
+def running(arguments, env=None, **options):
+    with subprocess.Popen(arguments, env=os.environ | (env or {}), **options) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+def blocks(page, language):
+    """The fenced examples of a page of the manual."""
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+def eventually(check, seconds=120, pause=0.3):
     deadline = time.monotonic() + seconds
     while not (found := check()):
         assert time.monotonic() < deadline, "it did not happen in time"
-        time.sleep(0.3)
+        time.sleep(pause)
     return found
 
 
 @contextmanager
 def browser():
-    import shutil
-
-    import pytest
-    from playwright.sync_api import sync_playwright
-
     if not (path := shutil.which("chromium") or shutil.which("google-chrome")):
         pytest.skip("no chromium on PATH")
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]

@@ -42,12 +42,13 @@ _MODULES = {
 
 def dumps(value: Any) -> bytes:
     arrays: dict[str, Any] = {}
+    names: dict[int, str] = {}  # Parts of a model share arrays, which are stored once.
 
     def tagged(item: Any) -> Any:
         if isinstance(item, np.generic):
             return item.item()
         if isinstance(item, np.ndarray):
-            arrays[name := str(len(arrays))] = item
+            arrays[name := names.setdefault(id(item), str(len(names)))] = item
             return {"$": "array", "name": name}
         if isinstance(item, pd.DataFrame):
             return {"$": "frame", "columns": [[name, item[name].to_numpy()] for name in item]}

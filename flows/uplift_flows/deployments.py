@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from uplift.errors import UpliftError
 from uplift_db.programs import Applied
 from uplift_flows import flows
 
@@ -30,6 +31,14 @@ FLOWS: list[Flow[Any, Any]] = [
 def runner() -> Runner:
     # Left active on shutdown, the schedules show a missed run as late, and it runs on restart.
     return Runner("uplift", query_seconds=3, prefetch_seconds=0, limit=3, pause_on_shutdown=False)
+
+
+def check_pool(name: str) -> None:
+    with get_client(sync_client=True) as client:
+        try:
+            client.read_work_pool(name)
+        except ObjectNotFound:
+            raise UpliftError(f"Prefect has no work pool {name!r}; create it first.") from None
 
 
 def for_program(applied: Applied, work_pool: str | None = None) -> list[RunnerDeployment]:

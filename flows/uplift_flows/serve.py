@@ -1,5 +1,6 @@
 """`uplift serve`: a Prefect server, a deployment per program and flow, and their runner."""
 
+import asyncio
 import logging
 import os
 import subprocess
@@ -25,17 +26,20 @@ _POLL_SECONDS = 5
 _logger = logging.getLogger("uplift.serve")
 
 
-def serve(port: int, ready: Callable[[dict[str, str]], None]) -> None:
-    """Run until interrupted. `ready` is told where to log in."""
+def serve(port: int, work_pool: str | None, ready: Callable[[dict[str, str]], None]) -> None:
+    """Run until interrupted. `ready` is told where to log in.
+
+    With a `work_pool`, its workers run the flows, and this only registers and reads opt-outs.
+    """
     with Database.from_environment().begin():
         pass
     if url := os.environ.get("PREFECT_API_URL"):
         place = httpx.URL(url).copy_with(userinfo=b"")
-        _run(lambda: ready({"url": str(place).rstrip("/").removesuffix("/api")}), None)
+        _run(lambda: ready({"url": str(place).rstrip("/").removesuffix("/api")}), None, work_pool)
         return
     with _local_server(port) as (url, server):
         login = str(prefect_settings.password_file())
-        _run(lambda: ready({"url": url, "login_file": login}), server)
+        _run(lambda: ready({"url": url, "login_file": login}), server, work_pool)
 
 
 @contextmanager
@@ -92,22 +96,28 @@ def _healthy(url: str) -> bool:
     return False
 
 
-def _run(ready: Callable[[], None], server: subprocess.Popen[bytes] | None) -> None:
-    import asyncio
+def _run(
+    ready: Callable[[], None], server: subprocess.Popen[bytes] | None, work_pool: str | None
+) -> None:
+    from uplift_flows import deployments, runtime
 
-    from uplift_flows import deployments
-
+    runtime.check_server()
+    if work_pool:
+        deployments.check_pool(work_pool)
     runner = deployments.runner()
-    versions: dict[str, int] = {}
+    versions: dict[str, programs.Applied] = {}
 
     def register() -> None:
         with Database.from_environment().begin() as connection:
             found = [programs.get(connection, name) for name in programs.names(connection)]
         for applied in found:
-            if versions.get(applied.program.name) != applied.version:
-                for deployment in deployments.for_program(applied):
-                    runner.add_deployment(deployment)
-                versions[applied.program.name] = applied.version
+            if versions.get(applied.program.name) != applied:
+                for deployment in deployments.for_program(applied, work_pool):
+                    if work_pool:
+                        deployment.apply()
+                    else:
+                        runner.add_deployment(deployment)
+                versions[applied.program.name] = applied
 
     def refresh() -> None:
         from uplift_flows.steps.lists import refresh_opt_outs

@@ -128,4 +128,5 @@ def _collapse(basis: Basis, coef: Array, moments: Array, level: float) -> Smooth
         if live[part].any():
             tables[term.feature] = tables.get(term.feature, 0) + coef[part] @ term.table
     joint = basis.joint.select(live[at:]) if basis.joint else None
-    return Smooth(intercept, [*map(int, tables)], [*tables.values()], joint, coef[at:][live[at:]])
+    compact = [table.astype(np.float32) for table in tables.values()]
+    return Smooth(intercept, [*map(int, tables)], compact, joint, coef[at:][live[at:]])

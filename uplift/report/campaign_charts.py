@@ -24,7 +24,7 @@ def lift_by_decile(groups: list[Group], binary: bool) -> Axes:
     canvas.intervals(axes, places, [group.realized for group in groups], label=_REALIZED)
     canvas.zero_line(axes)
     axes.set_xticks(range(1, 11))
-    axes.yaxis.set_major_formatter(canvas.outcome_ticks(binary))
+    axes.yaxis.set_major_formatter(canvas.lift_ticks(binary))
     return axes
 
 
@@ -40,7 +40,7 @@ def lift_by_group(groups: list[Group], binary: bool) -> Axes:
         axes.plot([group.predicted for group in groups], rows, linestyle="", **_PREDICTED)
     canvas.intervals(axes, rows, [group.realized for group in groups], across=True, label=_REALIZED)
     canvas.zero_line(axes, across=True)
-    axes.xaxis.set_major_formatter(canvas.outcome_ticks(binary))
+    axes.xaxis.set_major_formatter(canvas.lift_ticks(binary))
     return axes
 
 
@@ -103,7 +103,13 @@ def segment_map(customers: pd.DataFrame, shares: list[float], binary: bool) -> A
 def bars(values: dict[str, float], x: str, limit: float | None = None) -> Axes:
     """A bar per label; `limit` draws a threshold."""
     axes = canvas.rows_axes(list(values), x)
-    axes.barh(range(len(values)), list(values.values()), height=0.32, color=BLUE)
+    drawn = axes.barh(range(len(values)), list(values.values()), height=0.32, color=BLUE)
+    axes.bar_label(
+        drawn,
+        fmt=lambda value: f"{value:,.{0 if value >= 100 else 2}f}".removesuffix(".00"),
+        padding=3,
+    )
+    axes.set_xlim(0, 1.15 * max(*values.values(), limit or 1e-9))
     if limit is not None:
         axes.axvline(limit, color=RED, linestyle="--", linewidth=1, label="Threshold")
     axes.xaxis.set_major_formatter(canvas.compact())

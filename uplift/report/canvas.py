@@ -108,6 +108,11 @@ def outcome_ticks(binary: bool) -> FuncFormatter:
     return percent() if binary else compact()
 
 
+def lift_ticks(binary: bool) -> FuncFormatter:
+    """A change in a rate is in points; "%" would read as a relative change."""
+    return FuncFormatter(lambda value, _: f"{100 * value:.4g} pt") if binary else compact()
+
+
 def shorten(text: str, width: int) -> str:
     """Cut to a width in which an East Asian character counts twice."""
     text = " ".join(text.split())

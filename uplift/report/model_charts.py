@@ -50,7 +50,7 @@ def shape(driver: Driver, binary: bool, is_date: bool) -> Axes:
         axes = canvas.rows_axes(labels, "Expected uplift")
         axes.plot(driver.shape, range(len(points)), "o", color=BLUE)
         canvas.zero_line(axes, across=True)
-        axes.xaxis.set_major_formatter(canvas.outcome_ticks(binary))
+        axes.xaxis.set_major_formatter(canvas.lift_ticks(binary))
         return axes
     axes = canvas.new_axes(canvas.shorten(driver.feature, 50), "Expected uplift", 2.4)
     filled = np.array([point for point in points if point[0] is not None]).reshape(-1, 2)
@@ -66,7 +66,7 @@ def shape(driver: Driver, binary: bool, is_date: bool) -> Axes:
         axes.xaxis.set_major_formatter(
             FuncFormatter(lambda days, _: f"{datetime.fromtimestamp(days * 86400, UTC):%Y-%m-%d}")
         )
-    axes.yaxis.set_major_formatter(canvas.outcome_ticks(binary))
+    axes.yaxis.set_major_formatter(canvas.lift_ticks(binary))
     return axes
 
 

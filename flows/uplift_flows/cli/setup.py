@@ -122,6 +122,9 @@ def serve(
     port: Annotated[
         int, typer.Option(min=1, max=65535, help="Another is used if it is taken.")
     ] = 4200,
+    work_pool: Annotated[
+        str | None, _option("NAME", "Leave the runs to this pool's workers.")
+    ] = None,
     json: Json = False,
 ) -> None:
     """Run the Prefect UI, deployments and schedules."""
@@ -134,4 +137,4 @@ def serve(
         show(where | {"summary": [*lines, "Stop with Ctrl-C."], "warnings": []}, json)
 
     with working(json):
-        run(port, ready)
+        run(port, work_pool, ready)

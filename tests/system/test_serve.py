@@ -1,0 +1,114 @@
+"""Schedules, the UI and events, on a real `uplift serve`."""
+
+import json
+
+import httpx
+import pytest
+import sqlalchemy as sa
+
+from support import browser, command, eventually
+
+pytestmark = pytest.mark.xdist_group("served")
+
+
+def deployment(served, flow, program):
+    body = {"flows": {"name": {"any_": [flow]}}, "deployments": {"name": {"any_": [program]}}}
+    return eventually(lambda: served.api("/deployments/filter", body))[0]
+
+
+def campaigns(served, program, status="published"):
+    where = f"program = '{program}' AND status = '{status}'"
+    return served.shop.sql(f"SELECT * FROM uplift.campaigns WHERE {where}").to_dict("records")
+
+
+def test_the_server_is_on_loopback_and_needs_its_password(served):
+    assert served.url.startswith("http://127.0.0.1:")
+    assert httpx.post(f"{served.url}/api/flows/filter").status_code == 401
+    assert "already running" in command("serve", env=served.env).stderr
+
+
+def test_a_cron_fires_a_cycle_of_a_newly_applied_program(served):
+    served.shop.apply(name="cron", timezone="Asia/Tokyo", schedule={"cron": "* * * * *"})
+    found = deployment(served, "cycle", "cron")
+    assert found["schedules"][0]["schedule"]["timezone"] == "Asia/Tokyo"
+    assert found["parameter_openapi_schema"]["properties"]["as_of"]["description"]
+    campaign = eventually(lambda: campaigns(served, "cron"), 240)[0]
+    assert campaign["model_id"] is not None
+
+    events = {"filter": {"event": {"name": ["uplift.campaign.published"]}}}
+    event = eventually(lambda: served.api("/events/filter", events)["events"])[0]
+    assert event["payload"]["n_to_send"] == campaign["n_to_send"]
+    run = {"flow_runs": {"id": {"any_": [str(campaign["flow_run_id"])]}}}
+    summary = run | {"artifacts": {"type": {"any_": ["markdown"]}}}
+    assert (
+        "data:image/png" in eventually(lambda: served.api("/artifacts/filter", summary))[0]["data"]
+    )
+    assert served.api("/flow_runs/filter", run)[0]["name"] == "cycle cron"
+    eventually(lambda: "publish" in {task["name"] for task in served.api("/task_runs/filter", run)})
+
+    auth = tuple(served.login.split(":"))
+    path = f"/api/deployments/{found['id']}/schedules/{found['schedules'][0]['id']}"
+    httpx.patch(served.url + path, json={"active": False}, auth=auth).raise_for_status()
+    served.shop.apply(name="cron", timezone="Asia/Tokyo", schedule={"cron": "0 6 * * 1"})
+    eventually(lambda: deployment(served, "cycle", "cron")["version"] == "2")
+    assert [s["active"] for s in deployment(served, "cycle", "cron")["schedules"]] == [False]
+
+
+def test_a_run_started_in_the_browser_publishes_a_campaign(served, tmp_path):
+    served.shop.apply(name="clicked", history=None)
+    found = deployment(served, "target", "clicked")
+    with browser() as chromium:
+        page = chromium.new_page(viewport={"width": 1300, "height": 900})
+        page.route(lambda url: not url.startswith(served.url), lambda route: route.abort())
+        page.goto(served.url)
+        page.locator("input[type=password]").fill(served.login)
+        page.keyboard.press("Enter")
+        page.wait_for_url("**/dashboard*")
+        root = page.url.split("/dashboard")[0]
+        page.goto(f"{root}/deployments/deployment/{found['id']}")
+        page.get_by_role("button", name="Run", exact=True).click()
+        page.get_by_text("Quick run").click()
+        page.screenshot(path=tmp_path / "started.png")
+        campaign = eventually(lambda: campaigns(served, "clicked"))[0]
+        page.goto(f"{root}/runs/flow-run/{campaign['flow_run_id']}")
+        page.get_by_text("is published").first.wait_for(timeout=60_000)
+        page.screenshot(path=tmp_path / "finished.png")
+    assert (
+        served.shop.one("SELECT count(*) FROM uplift.targeting WHERE program = 'clicked' AND send")
+        == 750
+    )
+
+
+def test_commands_run_on_the_served_prefect_and_leak_no_password(served):
+    served.shop.apply(name="drafted", history=None, campaign={"approval": True})
+    done = [
+        command(*arguments, "--json", env=served.env)
+        for arguments in (
+            ("target", "drafted", "--campaign", "<b>春</b>"),
+            ("approve", "drafted", "--campaign", "<b>春</b>"),
+            ("train", "drafted"),
+        )
+    ]
+    assert [json.loads(run.stdout).get("status") for run in done] == ["draft", "published", None]
+    assert done[2].returncode == 1
+    assert done[2].stderr.startswith("Error: 'drafted' has no [history]")
+    assert len(done[2].stderr.splitlines()) == 1
+
+    source = sa.make_url(served.env["UPLIFT_DATABASE_URL"]).set(
+        password="wr0ng-s3cret", database="nope"
+    )
+    env = served.env | {"UPLIFT_SOURCE_URL": source.render_as_string(hide_password=False)}
+    done.append(command("export", "drafted", env=env))
+    assert "Cannot reach Postgres" in done[3].stderr
+    stored = [
+        served.api(f"/{kind}/filter") for kind in ("logs", "artifacts", "flow_runs", "deployments")
+    ]
+    assert "<b>" not in json.dumps(stored[1])
+    seen = (
+        json.dumps(stored)
+        + served.log.read_text()
+        + "".join(run.stdout + run.stderr for run in done)
+    )
+    store_password = sa.make_url(served.env["UPLIFT_DATABASE_URL"]).password
+    for secret in filter(None, ("wr0ng-s3cret", served.login.split(":")[1], store_password)):
+        assert secret not in seen
