@@ -35,7 +35,11 @@ def test_a_cron_fires_a_cycle_of_a_newly_applied_program(served):
     campaign = eventually(lambda: campaigns(served, "cron"), 240)[0]
     assert campaign["model_id"] is not None
 
-    events = {"filter": {"event": {"name": ["uplift.campaign.published"]}}}
+    about = {
+        "event": {"name": ["uplift.campaign.published"]},
+        "resource": {"id": ["uplift.program.cron"]},
+    }
+    events = {"filter": about}
     event = eventually(lambda: served.api("/events/filter", events)["events"])[0]
     assert event["payload"]["n_to_send"] == campaign["n_to_send"]
     run = {"flow_runs": {"id": {"any_": [str(campaign["flow_run_id"])]}}}
@@ -68,7 +72,10 @@ def test_a_run_started_in_the_browser_publishes_a_campaign(served, tmp_path):
         page.goto(f"{root}/deployments/deployment/{found['id']}")
         page.get_by_role("button", name="Run", exact=True).click()
         page.get_by_text("Quick run").click()
-        page.screenshot(path=tmp_path / "started.png")
+        form = page.get_by_role("dialog")
+        form.get_by_text("in place of the program's").wait_for()
+        page.screenshot(path=tmp_path / "form.png", animations="disabled")
+        form.get_by_role("button", name="Run", exact=True).click()
         campaign = eventually(lambda: campaigns(served, "clicked"))[0]
         page.goto(f"{root}/runs/flow-run/{campaign['flow_run_id']}")
         page.get_by_text("is published").first.wait_for(timeout=60_000)
