@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from unicodedata import normalize
 
 
 class UpliftError(ValueError):
@@ -17,6 +18,6 @@ def listing(values: Iterable[object], limit: int = 12) -> str:
 
 def near(name: str, known: Iterable[str]) -> str:
     """A sentence that suggests the known name closest to `name`, or nothing."""
-    by_folded = {option.casefold(): option for option in known}
-    close = get_close_matches(name.casefold(), by_folded, n=1)
+    by_folded = {normalize("NFKC", option).casefold(): option for option in known}
+    close = get_close_matches(normalize("NFKC", name).casefold(), by_folded, n=1)
     return f" Did you mean {by_folded[close[0]]!r}?" if close else ""

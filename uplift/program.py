@@ -149,7 +149,7 @@ class Program(_Section):
         try:
             return zone and ZoneInfo(zone).key
         except (KeyError, ValueError, OSError):
-            hint = near(zone or "", available_timezones())
+            hint = near(zone, available_timezones()) if zone and len(zone) > 4 else ""
             raise ValueError(f"{zone!r} is not a time zone such as 'Asia/Tokyo'.{hint}") from None
 
     @model_validator(mode="after")

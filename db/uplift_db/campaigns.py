@@ -45,14 +45,24 @@ def overlapping(rows: Iterable[Row], start: datetime, end: datetime) -> list[Row
     ]
 
 
-def current_list(connection: Connection, program: str) -> Row | None:
-    """The campaign that `uplift.targeting` shows, if its list has not expired."""
-    return run(
-        connection,
-        "SELECT c.* FROM uplift._latest l JOIN uplift._campaigns c USING (campaign_id) "
-        "WHERE l.program = :program AND l.status = 'published' AND now() < l.send_until",
-        program=program,
-    ).first()
+def shown(connection: Connection, program: str) -> int | None:
+    """The id of the campaign that `uplift.targeting` is about."""
+    sql = "SELECT campaign_id FROM uplift._latest WHERE program = :program"
+    return run(connection, sql, program=program).scalar()
+
+
+def unexpired(connection: Connection, program: str) -> list[Row]:
+    """Published lists whose time to be sent has not passed."""
+    sql = (
+        "SELECT * FROM uplift._campaigns "
+        "WHERE program = :program AND status = 'published' AND now() < send_until"
+    )
+    return list(run(connection, sql, program=program))
+
+
+def learnable(rows: Iterable[Row]) -> set[int]:
+    """The ids of those whose review can be trusted."""
+    return {row.campaign_id for row in rows if row.verdict not in (None, "invalid")}
 
 
 def update(connection: Connection, campaign_id: int, **values: Any) -> None:
@@ -84,7 +94,7 @@ def store_review(
     tables = {"_reviews": [review], "_review_groups": groups, "_review_policies": policies}
     for table, rows in tables.items():
         insert(connection, table, [row | identity for row in rows])
-    update(connection, campaign_id, status="reviewed")
+    update(connection, campaign_id, status="reviewed", held=[])
 
 
 def view(connection: Connection, name: str, program: str, order: str = "1") -> list[dict[str, Any]]:

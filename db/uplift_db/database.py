@@ -151,7 +151,11 @@ def _engine(text: str) -> sa.Engine:
     except (ArgumentError, ValueError):
         url = None
     # The text is never repeated: a stray '@' would put part of the password in the host.
-    if url is None or not url.drivername.startswith("postgres") or "@" in (url.host or ""):
+    if (
+        url is None
+        or not url.drivername.startswith("postgres")
+        or "@" in f"{url.host}{url.database}{list(url.query)}"
+    ):
         raise UpliftError(
             "A database URL looks like postgresql://user:password@host:5432/database, with any "
             "special characters in the password percent-encoded."

@@ -81,9 +81,23 @@ class Sources:
         if not exclude:
             return np.zeros(0, np.int64)
         source = self.snapshot.source(exclude)
-        key = key_of(self.matching_id(source))
-        sql = f"SELECT {key} AS key FROM {source.sql} WHERE {key} IS NOT NULL"
-        return self.snapshot.table(sql)["key"].to_numpy()
+        customer = self.matching_id(source)
+        sql = f"SELECT {customer} AS id FROM {source.sql} WHERE {customer} IS NOT NULL"
+        audience = self.snapshot.source(self.program.need_audience().source)
+        if (reference := audience.column(self.program.id)).kind == "text":
+            # Spreadsheets drop leading zeros, and that must not undo an opt-out.
+            sql = f"""
+                WITH listed AS ({sql}), widths AS (
+                    SELECT DISTINCT length({reference.label()}) AS width FROM {audience.sql}
+                    WHERE {reference.label()} LIKE '0%' UNION SELECT 0
+                )
+                SELECT id FROM listed UNION ALL
+                SELECT repeat('0', width - length(ltrim(id, '0'))) || ltrim(id, '0')
+                FROM listed, widths WHERE id ~ '^[0-9]+$'
+            """
+        return self.snapshot.table(f"SELECT {key_of('id')} AS key FROM ({sql}) ids")[
+            "key"
+        ].to_numpy()
 
     def outcome_time(self) -> Column:
         outcome = self.program.outcome

@@ -5,6 +5,7 @@ import logging
 import os
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -104,6 +105,8 @@ def _run(
     runtime.check_server()
     if work_pool:
         deployments.check_pool(work_pool)
+    # The runner's folder has a fixed name, which another user of this machine may own.
+    tempfile.tempdir = str(prefect_settings.folder())
     runner = deployments.runner()
     versions: dict[str, programs.Applied] = {}
 

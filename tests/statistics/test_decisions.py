@@ -139,7 +139,7 @@ def test_exploration_takes_at_most_a_fifth_of_the_budget():
     found = assign(key, baseline, uplift, economics([0, 1, 1]), Campaign(budget=500), (0,))
     explored = (found.arm > 0) & (found.arm != found.recommended)
     assert 80 <= explored.sum() <= 100
-    assert found.contact_cost >= 480
+    assert np.count_nonzero(found.arm) >= 480
 
 
 def test_a_control_that_costs_more_than_the_budget_is_refused():

@@ -1,8 +1,10 @@
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from support import day
 from uplift import UpliftError
+from uplift.learn.succession import Batch, repeats
 from uplift_db import models
 from uplift_flows.steps.cycle import cycle
 from uplift_flows.steps.lists import cancel
@@ -139,3 +141,27 @@ def test_a_confounded_campaign_without_outcomes_is_reviewed_from_the_feed(shop):
     found = shop.run(review, day(16)).data["reviews"][0]
     assert found["realized_lift"] == pytest.approx(0.29, abs=0.06)
     assert shop.run(train).data["n_rows"] == 12_000
+
+
+def test_cancelling_a_recorded_campaign_does_not_free_those_it_contacted(shop):
+    shop.open(300).trained().run(record, "SELECT id, a, b, region, arm FROM tests", "c")
+    shop.run(cancel, "c")
+    assert shop.run(target).data["campaign"] is None
+
+
+@pytest.mark.parametrize("labelled", [False, True])
+def test_chance_matches_in_a_long_history_are_not_taken_for_a_copy(labelled):
+    rng = np.random.default_rng(0)
+
+    def batch(campaigns):
+        n = 500 * campaigns
+        key, arm, y = np.arange(n) % 500, rng.integers(0, 2, n), rng.integers(0, 2, n) * 1.0
+        tests = np.arange(n) // 500 * labelled
+        return Batch(pa.table({"a": y}), key, key, ["a", "b"], arm, y, np.ones((n, 2)), tests)
+
+    history, new = batch(30), batch(1)
+    assert not repeats(history, new).any()
+    assert not repeats(new, history).any()
+    if labelled:
+        copy = history.where(history.experiment == 4)
+        assert np.array_equal(repeats(history, copy), history.experiment == 4)

@@ -166,7 +166,11 @@ def test_forgetting_erases_every_trace_and_the_loop_goes_on(shop):
     shop.run(target, day(16), "open")
     shop.respond("open")
     shop.run(score)
-    assert retention.forget(shop.database, "77") == {"assignments": 2, "scores": 1}
+    assert retention.forget(shop.database, "77") == {
+        "assignments": 2,
+        "scores": 1,
+        "programs": ["p"],
+    }
     for campaign in (1, 2):
         features = next(chunks.read(shop.database, campaign, "features"))
         assert len(features) == 999
@@ -191,3 +195,31 @@ def test_pruning_drops_finished_rows_and_keeps_reviews_and_open_campaigns(cold):
     assert set(cold.sql("SELECT campaign FROM uplift.assignments").campaign) == {"open"}
     assert cold.one(r"SELECT count(*) FROM pg_tables WHERE tablename ~ '^_assignments_\d'") == 1
     assert cold.one("SELECT n_campaigns FROM uplift.impact") == 1
+
+
+def test_a_delayed_list_does_not_hide_the_one_being_sent_and_misses_no_opt_out(cold):
+    cold.apply(history=None, campaign={"waves": 2, "start_delay_days": 2})
+    cold.run(target, cold.database.now() - timedelta(days=3), "sending")
+    sending = cold.to_send()
+    cold.run(target, campaign="waiting")
+    assert cold.to_send() == sending != set()
+    cold.sql("INSERT INTO opt_outs SELECT id FROM customers")
+    assert cold.run(refresh_opt_outs) == 600
+
+
+def test_a_list_cancelled_before_its_start_hides_no_other(cold):
+    cold.run(target, cold.database.now() + timedelta(days=365), "typo")
+    cold.run(cancel, "typo")
+    assert cold.run(target).data["n_to_send"] == len(cold.to_send())
+
+
+def test_a_list_expires_with_its_window(cold):
+    cold.apply(history=None, outcome={"window_days": 1})
+    cold.run(target, cold.database.now() - timedelta(days=2))
+    assert not cold.to_send()
+
+
+def test_a_forgotten_customer_is_not_contacted_twice(cold):
+    cold.run(target, campaign="a")
+    retention.forget(cold.database, "7")
+    assert cold.run(target, campaign="b").data["campaign"] is None

@@ -69,6 +69,7 @@ def test_ids_keep_their_digits_and_na_is_a_region(load):
         {"content": dated("25.03.2024", "02.01.2024", "31.12.2023")},
         {"content": dated("25 Mar 2024", "2 Jan 2024", "31 Dec 2023")},
         {"content": dated("2024年3月25日", "2024/1/2", "2023/12/31"), "encoding": "cp932"},
+        {"content": CLEAN.replace("0.25", "０．２５")},
         {"content": gzip.compress(CLEAN.encode()), "name": "f.csv.gz"},
     ],
 )
@@ -90,7 +91,8 @@ def test_parquet_keeps_its_types(load):
     ("content", "message", "answer", "value"),
     [
         ("a,b\n1,01/02/2024\n", "--dates", {"dates": "dmy"}, "2024-02-01"),
-        ("a;b\n1;1.234\n", "--decimal", {"decimal": ","}, "1234.0"),
+        ("a,b\n1,kg\n" + "1,2\n" * 5, "--text 'b'", {"text": ("b",)}, "kg"),
+        ("a;b\n1;1.234\n", "--decimal", {"decimal": ","}, "1234"),
     ],
 )
 def test_an_ambiguous_file_is_refused_until_it_is_told(load, content, message, answer, value):
@@ -105,6 +107,7 @@ def test_an_ambiguous_file_is_refused_until_it_is_told(load, content, message, a
         (CLEAN.encode("cp932"), "--encoding"),
         ("", "needs a header"),
         ("a,b\n", "needs a header"),
+        (CLEAN + "Total,,,1234.75,,\n", "is a total"),
         ("a,A\n1,2\n", "more than one column"),
         ("a,b\n1,2\n3,4,5\n6,7\n8,9\n1,1\n", "no header, but holds '5'"),
     ],
@@ -124,3 +127,16 @@ def test_a_table_is_overwritten_only_when_told_and_keeps_its_views(load, shop):
     assert load("a\nz\n", mode="append", add_id="id").id.tolist() == [1, 2, 3]
     load("a\nq\n", add_id="id")
     assert shop.one("SELECT a FROM v") == "q"
+
+
+def test_a_list_of_ids_skips_its_title_and_refuses_more_that_lost_their_zeros(load):
+    assert load("配信停止\n\n会員ID\n001\n002\n").to_dict("list") == {"会員ID": ["001", "002"]}
+    with pytest.raises(UpliftError, match="leading zeros"):
+        load("会員ID\n3\n", mode="append")
+
+
+def test_money_and_percentages_are_numbers(load):
+    assert load("a;b;c\n$1,200.50;12,5%;300円\n-$3;50 %;0円\n").to_numpy().tolist() == [
+        [1200.5, 0.125, 300],
+        [-3, 0.5, 0],
+    ]

@@ -8,6 +8,7 @@ from support import day
 from uplift import UpliftError
 from uplift_db import campaigns
 from uplift_flows.steps import frozen
+from uplift_flows.steps.cycle import cycle
 from uplift_flows.steps.review import review
 from uplift_flows.steps.target import target
 
@@ -89,6 +90,7 @@ def test_a_null_amount_stops_the_review(shop):
     shop.sql(f"INSERT INTO orders VALUES (5, '{day(1)}', NULL)")
     with pytest.raises(UpliftError, match="'total' is NULL"):
         shop.run(review, day(16))
+    assert shop.run(cycle, day(16)).data["target"]["created"]
 
 
 def test_harm_is_warned_of_before_the_window_closes_with_no_verdict(shop):
@@ -103,6 +105,8 @@ def test_a_campaign_is_reviewed_under_the_version_that_it_ran_with(shop):
     shop.apply(
         history=None, features=["b"], outcome={"window_days": 1, "value": 99}, arms={"other": {}}
     )
+    shop.sql("ALTER TABLE customers RENAME TO people")
+    shop.apply(history=None, audience={"source": "people"}, outcome={"value": 99})
     found = shop.run(review, day(16)).data["reviews"][0]
     lift = rows.y[rows.arm == "coupon"].mean() - rows.y[rows.arm == "none"].mean()
     assert found["realized_lift"] == pytest.approx(lift)

@@ -196,3 +196,13 @@ def test_a_drafted_program_applies_and_says_what_it_left_out(shop, tmp_path):
     (path := tmp_path / "p.toml").write_text(found.text)
     apply(shop.context, read_program(path))
     assert shop.run(train).data["live"]
+
+
+def test_an_opt_out_holds_even_if_its_leading_zeros_were_lost(shop):
+    shop.open(200).sql(
+        "ALTER TABLE customers ALTER id TYPE text USING to_char(id, 'FM000'); ALTER TABLE orders ALTER id TYPE text;"
+        "ALTER TABLE opt_outs ALTER id TYPE text; INSERT INTO opt_outs VALUES ('7'), ('008'), ('0123'), ('x')"
+    )
+    shop.apply(history=None)
+    shop.run(target, campaign="c")
+    assert set(range(1, 201)) - set(shop.assigned("c").id) == {7, 8, 123}

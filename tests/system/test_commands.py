@@ -110,6 +110,7 @@ def test_the_manuals_python_runs_and_its_programs_are_valid(page):
             "Cannot reach Postgres at 127.0.0.1",
         ),
         (["status"], "postgresql://me:a@s3cret@127.0.0.1:{port}/db", "percent-encoded"),
+        (["status"], "postgresql://me:a@127.0.0.1/s3cret@127.0.0.1:{port}/db", "percent-encoded"),
         (["status"], "mysql://me:s3cret@127.0.0.1/db", "looks like postgresql://"),
     ],
 )

@@ -24,7 +24,6 @@ class Decisions:
     """Blocks by arms: the count drawn over the size of the block."""
     rank: Array
     """1 for the highest expected profit, counting recommended customers first."""
-    contact_cost: float
     expected_cost: float
     predicted_profit: float
 
@@ -78,7 +77,6 @@ def assign(
         block[back],
         np.array([part.counts / len(part.units) for part in blocks]),
         ranks(ranked)[back],
-        float(np.bincount(arm, minlength=len(profit)) @ economics.contact),
         _expected(units.cost, blocks),
         _expected(np.nan_to_num(units.profit), blocks) if known else np.nan,
     )

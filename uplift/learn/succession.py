@@ -46,12 +46,18 @@ class Batch:
         """About this many rows, by whole units."""
         if len(self) <= rows:
             return self
-        return self.where(uniform(self.unit, "sample") < rows / len(self))
+        return self.where(sampled(self.unit, rows / len(self)))
 
-    def identity(self) -> Array:
-        """Equal for rows with the same customer, arm and outcome."""
+    def identity(self, mixed: bool = False) -> Array:
+        """Equal for rows with the same customer, arm and outcome; `mixed` swaps the customers."""
+        key = np.random.default_rng(0).permutation(self.key) if mixed else self.key
         arms = np.array([scramble(np.zeros(1), label)[0] for label in self.labels])[self.arm]
-        return scramble(self.key.astype(np.uint64) + arms) + self.y.astype("f4").view(np.uint32)
+        return scramble(key.astype(np.uint64) + arms) + self.y.astype("f4").view(np.uint32)
+
+
+def sampled(unit: Array, rate: float) -> Array:
+    """Whole units at this rate; a lower rate's sample lies within a higher one's."""
+    return uniform(unit, "sample") < rate
 
 
 def row_limit(features: int) -> int:
@@ -63,19 +69,14 @@ def repeats(batch: Batch, other: Batch) -> Array:
     """The rows of `batch` that are `other` again, under another name.
 
     Single rows match by chance, and dropping those would select on the outcome. So it is all or
-    nothing: nearly every row of one side must match, in every arm, with an event and without.
+    nothing: of the customers on both sides, nearly every row of an experiment must match, in
+    every arm, with an event and without, where mixed-up rows would not.
     """
-    mine, theirs = batch.identity(), other.identity()
-    found = pd.Index(mine).isin(theirs)
-    if found.any() and _throughout(batch, found):
-        return found
-    if found.any() and _throughout(other, pd.Index(theirs).isin(mine)):
-        # Of a customer's several matching rows, drop one from the experiment that matches best.
-        share = np.bincount(batch.experiment, found) / np.bincount(batch.experiment).clip(1)
-        order = np.argsort(-share[batch.experiment], kind="stable")
-        found[order] &= ~pd.Index(mine[order]).duplicated()
-        return found
-    return np.zeros(len(batch), bool)
+    found, copies = _copies(batch, other)
+    if copies.any() or not found.any() or not _copies(other, batch)[1].any():
+        return copies
+    # `other` lies among more rows of the same customers: drop one match for each of its rows.
+    return found & ~pd.Index(batch.identity()).duplicated()
 
 
 def fit_batches(model: UpliftModel, batches: list[Batch], since: int = 0) -> UpliftModel:
@@ -148,7 +149,23 @@ def contest(
     return Contest(starts[best], excess)
 
 
-def _throughout(batch: Batch, found: Array) -> bool:
-    cell = batch.arm.astype(np.intp) * 2 + (batch.y != 0)
-    size = np.bincount(cell)
-    return bool((np.bincount(cell, found) >= 0.95 * size).all())
+def _copies(batch: Batch, other: Batch) -> tuple[Array, Array]:
+    """The rows of `batch` that match one of `other`, and those in experiments that match whole."""
+    shared = batch.where(both := pd.Index(batch.key).isin(other.key))
+    found, copies = np.zeros((2, len(batch)), bool)
+    if not len(shared):
+        return found, copies
+    theirs, width = other.identity(), 2 * len(batch.labels)
+    cell = shared.experiment * width + shared.arm * 2 + (shared.y != 0)
+    size = np.bincount(cell, minlength=(shared.experiment.max() + 1) * width)
+
+    def worst_rate(matched: Array) -> Array:
+        rates = np.bincount(cell, matched, len(size)) / size.clip(1)
+        return np.where(size, rates, 1).reshape(-1, width).min(axis=1)
+
+    found[both] = matched = pd.Index(shared.identity()).isin(theirs)
+    whole = (worst_rate(matched) >= 0.95) & (size.reshape(-1, width).sum(axis=1) >= 30)
+    if whole.any():
+        whole &= worst_rate(pd.Index(shared.identity(mixed=True)).isin(theirs)) < 0.7
+    copies[both] = matched & whole[shared.experiment]
+    return found, copies

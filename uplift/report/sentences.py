@@ -34,7 +34,8 @@ def plan(preview: Preview) -> list[str]:
     arms = ", ".join(f"{arm!r} for {n:,}" for arm, n in list(preview.recommended.items())[1:] if n)
     who = f"recommends {arms}" if arms else "recommends no contact for any"
     lines = [
-        f"The policy {who} of {preview.n_audience:,} eligible customers: expected cost "
+        f"The policy {who} of {preview.n_audience:,} eligible customers. After holdout and "
+        "exploration: expected cost "
         f"{preview.expected_cost:,.0f}, expected extra profit {preview.predicted_profit:,.0f}."
     ]
     gain = preview.best_profit - preview.predicted_profit

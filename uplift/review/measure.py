@@ -6,7 +6,7 @@ import numpy as np
 
 from uplift.arrays import Array
 from uplift.decide.economics import SEGMENTS, Economics, pick
-from uplift.estimate import Estimate, total_se
+from uplift.estimate import Estimate, Z, total_se
 from uplift.evaluation.ranking import Comparison, Ranking, Side
 from uplift.review import verdict
 from uplift.review.lift import Sample, realized_lift
@@ -52,7 +52,7 @@ def early_harm(frozen: Frozen, y: Array) -> Estimate | None:
     """The lift so far, if it is harmful beyond what many looks would explain."""
     measure = _Measure(frozen, y)
     lift = measure.group("all", "all", *measure.population()).realized
-    return lift if lift.estimate < HARM_Z * (lift.high - lift.estimate) / 1.96 else None
+    return lift if lift.estimate < HARM_Z * (lift.high - lift.estimate) / Z else None
 
 
 def _events(y: Array, binary: bool) -> int:

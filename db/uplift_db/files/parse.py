@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -15,9 +16,10 @@ import pyarrow.parquet as pq
 
 from uplift.errors import UpliftError, listing
 from uplift_db.database import quote
-from uplift_db.files.spelling import Spelling, typed
+from uplift_db.files.spelling import Cells, Spelling
 
 _BATCH_ROWS = 100_000
+_TOTALS = ("total", "totals", "grand total", "sum", "summe", "合計", "総計")
 
 
 @contextmanager
@@ -50,7 +52,7 @@ def read_file(
     except UnicodeError:
         raise UpliftError(
             f"{path} is not {encoding} text. Name its encoding, such as --encoding cp932 for "
-            "Shift JIS, cp1252 or utf-16."
+            "Shift JIS as Windows writes it, cp1252 or utf-16."
         ) from None
     except (OSError, EOFError, LookupError, csv.Error, pa.ArrowInvalid, duckdb.Error) as error:
         reason = getattr(error, "strerror", None) or " ".join(str(error).strip().splitlines()[:3])
@@ -80,10 +82,20 @@ def _read_csv(
     start, *header = next(
         r for r, w in zip(top, widths, strict=True) if w >= max(usual - 1, min(usual, 2))
     )
+    if usual == 1:  # Widths tell nothing here, but a list of ids has digits in every row.
+        wordy = [row for row in top if not re.search(r"\d", row[1] or "0")]
+        start, *header = (
+            wordy[-1] if 0 < len(wordy) < len(top) and wordy == top[: len(wordy)] else top[0]
+        )
     aliases = ", ".join(f"{cell} AS {column}" for cell, column in zip(cells, columns, strict=True))
     duck.execute(
-        f"CREATE VIEW cells AS SELECT {aliases} FROM raw WHERE rowid > {start} AND {filled}"
+        f"CREATE TABLE cells AS SELECT {aliases} FROM raw WHERE rowid > {start} AND {filled}"
     )
+    last = duck.execute(
+        f"SELECT coalesce({', '.join(columns)}) FROM cells ORDER BY rowid DESC LIMIT 1"
+    )
+    if (label := last.fetchone()) and label[0].casefold().rstrip(":") in _TOTALS:
+        raise UpliftError(f"The last row of {path} is a total ({label[0]!r}). Remove it.")
     named = {}
     for place, (column, name) in enumerate(zip(columns, header, strict=True), 1):
         stray = (
@@ -99,7 +111,7 @@ def _read_csv(
             named[column] = name or "column_1"
     _check_names(list(named.values()), path)
     select = ", ".join(
-        f"{typed(duck, column, name, separator, spelling)} AS {quote(name)}"
+        f"{Cells(duck, column, name).typed(separator, spelling)} AS {quote(name)}"
         for column, name in named.items()
     )
     return duck.sql(f"SELECT {select} FROM cells").to_arrow_reader(_BATCH_ROWS)

@@ -9,9 +9,14 @@ import duckdb
 from uplift.errors import UpliftError
 
 _MISSING = "'na', 'n/a', '#n/a', 'null', 'nan', '-', '\\n'"
+_WIDE, _NARROW = "０１２３４５６７８９．，－／：", "0123456789.,-/:"
 # {0} is the mark for thousands, and {1} the one for decimals.
 _WHOLE = r"(0|[1-9]\d*|[1-9]\d{{0,2}}([{0} '\x{{a0}}\x{{202f}}]\d{{3}})+)"
 _NUMBER = r"[-+]?((" + _WHOLE + r"([{1}]\d*)?|[{1}]\d+)([eE][-+]?\d+)?|(?i:inf(inity)?))"
+_PATTERNS = {".": _NUMBER.format(",", "."), ",": _NUMBER.format(".", ",")}
+_SIGNS = "$€£¥￥円"
+_UNITS = rf"-?[{_SIGNS}] ?-?\d[\d., ]*|-?\d[\d., ]*[{_SIGNS}%]"
+_ZONED = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)? ?(Z|UTC|[-+]\d\d(:?\d\d)?)"
 _DAYS = {
     "ymd": ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y年%m月%d日"),
     "named": ("%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%d-%b-%y", "%d-%b-%Y"),
@@ -28,70 +33,110 @@ class Spelling:
 
     decimal: Literal[".", ","] | None = None
     dates: Literal["dmy", "mdy"] | None = None
+    text: tuple[str, ...] = ()
 
 
-def typed(
-    duck: duckdb.DuckDBPyConnection, column: str, name: str, separator: str, spelling: Spelling
-) -> str:
-    """SQL that converts a column of the view `cells`; text unless every value fits a type.
+class Cells:
+    """A column of the table `cells`.
 
     Words for "missing" become NULL only in a column that is not text, so NA can be a region.
     """
-    value = f"(CASE WHEN lower({column}) NOT IN ({_MISSING}) THEN {column} END)"
 
-    def first(condition: str) -> str | None:
-        row = duck.sql(f"SELECT {column} FROM cells WHERE {value} NOTNULL AND {condition} LIMIT 1")
-        return next((found for (found,) in row.fetchall()), None)
-
-    def all_match(pattern: str) -> bool:
-        return first(f"NOT regexp_full_match({column}, $re${pattern}$re$)") is None
-
-    if (example := first("true")) is None:
-        return column
-    if all_match("(?i)true|false"):
-        return f"{value}::BOOLEAN"
-    if all_match(r"[-+]?\d+"):
-        fits = (
-            all_match(r"-?(0|[1-9]\d*)") and first(f"try_cast({column} AS BIGINT) ISNULL") is None
+    def __init__(self, duck: duckdb.DuckDBPyConnection, column: str, name: str) -> None:
+        self.duck, self.column, self.name = duck, column, name
+        wide = duck.execute(
+            f"SELECT 1 FROM cells WHERE strlen({column}) > length({column}) LIMIT 1"
         )
-        return f"{value}::BIGINT" if fits else column
+        plain = f"translate({column}, '{_WIDE}', '{_NARROW}')" if wide.fetchone() else column
+        self.value = f"(CASE WHEN lower({column}) NOT IN ({_MISSING}) THEN {plain} END)"
 
-    patterns = {".": _NUMBER.format(",", "."), ",": _NUMBER.format(".", ",")}
-    marks = [mark for mark, pattern in patterns.items() if all_match(pattern)]
-    if len(marks) == 2 and (odd := first(f"regexp_matches({column}, '[.,]')")):
-        # A file that separates with commas writes decimal points.
-        mark = spelling.decimal or ("." if separator == "," and "." in odd else None)
-        if mark is None:
-            raise UpliftError(
-                f"The column {name!r} holds {odd!r}, whose mark may be for decimals or for "
-                "thousands. Say which is for decimals: --decimal . or --decimal ,"
+    def typed(self, separator: str, spelling: Spelling) -> str:
+        """SQL that converts the column; it stays text unless every value fits one type."""
+        if self.name in spelling.text or (example := self._first("true")) is None:
+            return self.column
+        if self._odd("(?i)true|false") is None:
+            return f"{self.value}::BOOLEAN"
+        if self._odd(r"[-+]?\d+") is None:
+            fits = not (
+                self._odd(r"-?(0|[1-9]\d*)")
+                or self._first(f"try_cast({self.value} AS BIGINT) ISNULL")
             )
-        marks = [mark]
-    if marks:
-        digits = f"regexp_replace({value}, '[^-+0-9a-zA-Z{marks[0]}]', '', 'g')"
-        number = f"replace({digits}, ',', '.')"
-        if all_match(rf"-?\d+(\{marks[0]}0+)?") and first(f"abs({number}::DOUBLE) > 9e15"):
+            return f"{self.value}::BIGINT" if fits else self.column
+        if re.fullmatch(_UNITS, example) and self._odd(_UNITS) is None:
+            return self._without_unit(separator, spelling) or self.column
+        dated = re.search(r"\d.*[-/. 年].*\d", example) and len(example) < 40
+        sql = self._number(separator, spelling) or (dated and self._time(spelling))
+        if not sql:
+            self._refuse_strays()
+        return sql or self.column
+
+    def _without_unit(self, separator: str, spelling: Spelling) -> str | None:
+        """Money as its amount, and 15% as 0.15."""
+        percent = self._odd(".*%") is None
+        self.value = f"trim(regexp_replace({self.value}, '[{_SIGNS}%]', '', 'g'))"
+        number = self._number(separator, spelling)
+        return f"{number} / 100" if number and percent else number
+
+    def _number(self, separator: str, spelling: Spelling) -> str | None:
+        marks = [mark for mark, pattern in _PATTERNS.items() if self._odd(pattern) is None]
+        if not marks:
+            return None
+        mark = marks[0]
+        if len(marks) == 2 and (odd := self._first(f"regexp_matches({self.value}, '[.,]')")):
+            # A file that separates with commas writes decimal points.
+            if not (spelling.decimal or (separator == "," and "." in odd)):
+                raise UpliftError(
+                    f"The column {self.name!r} holds {odd!r}, whose mark may be for decimals or "
+                    "for thousands. Say which is for decimals: --decimal . or --decimal ,"
+                )
+            mark = spelling.decimal or "."
+        number = f"replace(regexp_replace({self.value}, '[^-+0-9a-zA-Z{mark}]', '', 'g'), ',', '.')"
+        if self._first(f"try_cast({number} AS BIGINT)::VARCHAR IS DISTINCT FROM {number}") is None:
+            return f"{number}::BIGINT"
+        if not self._odd(rf"-?\d+(\{mark}0+)?") and self._first(f"abs({number}::DOUBLE) > 9e15"):
             return f"split_part({number}, '.', 1)"  # Ids that a float would round.
         return f"{number}::DOUBLE"
 
-    if not (re.search(r"\d.*[-/. 年].*\d", example) and len(example) < 40):
-        return column
-    if all_match(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)? ?(Z|UTC|[-+]\d\d(:?\d\d)?)"):
-        return f"regexp_replace({value}, ' ?(Z|UTC)$', '+00')::TIMESTAMPTZ"
-    text = rf"regexp_replace({value}, '(\d)T(\d)', '\1 \2')"
-    readings = {}
-    for order, days in _DAYS.items():
-        formats = ", ".join(f"'{day}{clock}'" for day in days for clock in _CLOCKS)
-        sql = f"try_strptime({text}, [{formats}])"
-        if first(f"coalesce(year({sql}), 0) < 1000") is None:
-            readings[order] = sql
-    if "dmy" in readings and "mdy" in readings:
-        if spelling.dates is None and (odd := first(f"{readings['dmy']} <> {readings['mdy']}")):
+    def _time(self, spelling: Spelling) -> str | None:
+        if self._odd(_ZONED) is None:
+            return f"regexp_replace({self.value}, ' ?(Z|UTC)$', '+00')::TIMESTAMPTZ"
+        text, readings = rf"regexp_replace({self.value}, '(\d)T(\d)', '\1 \2')", {}
+        for order, days in _DAYS.items():
+            formats = ", ".join(f"'{day}{clock}'" for day in days for clock in _CLOCKS)
+            sql = f"try_strptime({text}, [{formats}])"
+            if self._first(f"coalesce(year({sql}), 0) < 1000") is None:
+                readings[order] = sql
+        if "dmy" in readings and "mdy" in readings:
+            if not spelling.dates and (
+                odd := self._first(f"{readings['dmy']} <> {readings['mdy']}")
+            ):
+                raise UpliftError(
+                    f"The column {self.name!r} holds {odd!r}, which may have the day or the month "
+                    "first. Say which: --dates dmy or --dates mdy."
+                )
+            readings = {"chosen": readings[spelling.dates or "dmy"]}
+        if not readings:
+            return None
+        timed = self._first(f"contains({self.value}, ':')")
+        return next(iter(readings.values())) + ("" if timed else "::DATE")
+
+    def _refuse_strays(self) -> None:
+        """One word among numbers, such as a total's label or a unit, must not make them text."""
+        numeric = r"[-+]?\d[\d.,]*"
+        word = f"NOT regexp_full_match({self.value}, '{numeric}')"
+        sample = f"SELECT count(*), count_if({word}) FROM cells WHERE {self.value} NOTNULL"
+        [(filled, words)] = self.duck.execute(sample).fetchall()
+        if filled >= 5 and 0 < words <= max(1, filled // 1000):
             raise UpliftError(
-                f"The column {name!r} holds {odd!r}, which may have the day or the month first. "
-                "Say which: --dates dmy or --dates mdy."
+                f"The column {self.name!r} holds numbers, but also {self._first(word)!r}. Mend or "
+                f"remove that row, or keep the column as text with --text {self.name!r}."
             )
-        readings = {"chosen": readings[spelling.dates or "dmy"]}
-    if not readings:
-        return column
-    return next(iter(readings.values())) + ("" if first(f"contains({column}, ':')") else "::DATE")
+
+    def _first(self, condition: str) -> str | None:
+        sql = f"SELECT {self.value} FROM cells WHERE {self.value} NOTNULL AND {condition} LIMIT 1"
+        return next((found for (found,) in self.duck.execute(sql).fetchall()), None)
+
+    def _odd(self, pattern: str) -> str | None:
+        """A value that does not match."""
+        quoted = pattern.replace("'", "''")
+        return self._first(f"NOT regexp_full_match({self.value}, '{quoted}')")

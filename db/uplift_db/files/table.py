@@ -80,6 +80,13 @@ def _make_room(
     if existing and mode == "append":
         if unknown := [column for column in types if column not in existing]:
             raise UpliftError(f"The table {name} has no column {listing(unknown)}.")
+        for column in (c for c in types if (types[c], existing[c]) == ("bigint", "text")):
+            sql = f"SELECT {quote(column)} FROM {table} WHERE {quote(column)} ~ '^0[0-9]+$' LIMIT 1"
+            if padded := verbatim(connection, sql).scalar():
+                raise UpliftError(
+                    f"{name} holds {column!r} with leading zeros, such as {padded!r}, and the file "
+                    f"has none. If they were not lost in a spreadsheet, pass --text {column!r}."
+                )
     elif existing == types:
         # Not TRUNCATE or DROP, which show readers an empty table or lose grants and views.
         verbatim(connection, f"DELETE FROM {table}")

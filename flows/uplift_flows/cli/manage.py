@@ -108,7 +108,10 @@ def forget(
 
     with working(json, "forget"):
         erased = retention.forget(context().database, customer.strip())
-    lines = ["Erased {assignments} assignments and {scores} scores.".format(**erased)]
+    lines = [f"Nothing is stored for {customer!r}; ids must match exactly, leading zeros too."]
+    if erased["programs"]:
+        counts = "{assignments} assignments and {scores} scores".format(**erased)
+        lines = [f"Erased {counts} of {customer!r}, in {', '.join(erased['programs'])}."]
     warnings = [
         "Remove the customer from your own tables too, or the next run will read them again."
     ]

@@ -46,6 +46,7 @@ def load(
     dates: Annotated[
         Literal["dmy", "mdy"] | None, typer.Option(help="If 01/02 is ambiguous.")
     ] = None,
+    text: Annotated[list[str] | None, _option("COLUMN", "Keep as text; may be repeated.")] = None,
     json: Json = False,
 ) -> None:
     """Load a CSV or Parquet file into a table."""
@@ -58,7 +59,9 @@ def load(
         if replace and append:
             raise UpliftError("Give --replace or --append, not both.")
         mode: Mode = "replace" if replace else "append" if append else "create"
-        with read_file(file, scratch(), encoding, Spelling(decimal, dates)) as rows:
+        with read_file(
+            file, scratch(), encoding, Spelling(decimal, dates, tuple(text or ()))
+        ) as rows:
             count = write_table(context().database.source, table, rows, mode, add_id)
             types = {field.name: sql_type(field) for field in rows.schema}
     lines = [f"Loaded {count:,} rows into {table}.", *(f"  {n}: {t}" for n, t in types.items())]

@@ -26,7 +26,7 @@ def cycle(
             f"{local(later, program)} is due too, so this one does nothing."
         )
         return result
-    result.include("review", review(context, name, as_of))
+    result.include("review", review(context, name, as_of, strict=False))
     if _has_news(context, program):
         try:
             result.include("train", train(context, name))
@@ -50,7 +50,7 @@ def _has_news(context: Context, program: Program) -> bool:
     with context.database.begin() as connection:
         newest = models.newest(connection, program.name)
         past = campaigns.of_program(connection, program.name)
-    reviewed = {row.campaign_id for row in past if row.verdict not in (None, "invalid")}
+    reviewed = campaigns.learnable(past)
     if newest is None:
         return bool(program.history or reviewed)
     then = context.program(program.name, newest.program_version).program

@@ -50,7 +50,7 @@ class Eligibility:
             if not row.pruned:
                 table = frozen.column(database, row, ["key", "unit"])
                 key, unit = table["key"].to_numpy(), table["unit"].to_numpy()
-                busy += [key, pd.unique(unit[unit != key])]
+                busy += [key, pd.unique(unit[unit != key]), np.array(row.held, np.int64)]
         # A campaign that was withdrawn unsent gives its wave back.
         ran = sum(row.origin == "target" and row.busy_until > row.starts_at for row in past)
         return cls(program, ran % program.campaign.waves, Keys([excluded]), Keys(busy))

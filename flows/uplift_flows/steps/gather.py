@@ -5,14 +5,13 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from uplift.arrays import uniform
 from uplift.errors import UpliftError, listing
 from uplift.learn.features import is_text
-from uplift.learn.succession import Batch, repeats, row_limit
+from uplift.learn.succession import Batch, repeats, row_limit, sampled
 from uplift.observed import observe
 from uplift.program import History, Program
 from uplift_db import chunks
-from uplift_db.database import Row
+from uplift_db.database import Interrupted, Row
 from uplift_db.sources import Shard, Sources
 from uplift_flows.steps import frozen
 from uplift_flows.steps.apply import kind_problem
@@ -68,7 +67,7 @@ def read_history(sources: Sources, history: History, limit: int) -> Batch:
     rate = 1.0
 
     def thinned(shard: Shard) -> Shard:
-        return shard.where(uniform(shard.array("unit"), "sample") < rate) if rate < 1 else shard
+        return shard.where(sampled(shard.array("unit"), rate)) if rate < 1 else shard
 
     for shard in sources.history(history, sources.program.features):
         shards.append(thinned(shard))
@@ -118,10 +117,13 @@ def _read_campaign(
         return f"the feature {listing(lacking)} was not frozen then"
     database, chances = context.database, frozen.chance_columns(row)
     about = frozen.column(database, row, ["key", "unit", "arm", *chances])
-    keep = uniform(about["unit"].to_numpy(), "sample") < limit / max(len(about), 1)
+    keep = sampled(about["unit"].to_numpy(), limit / max(len(about), 1))
     parts, at = [], 0
     for part in chunks.read(database, row.campaign_id, "features", program.features):
         parts.append(part.filter(keep[at : (at := at + len(part))]))
+    y = frozen.outcomes(database, row)
+    if not len(y) == at == len(keep):
+        raise Interrupted(f"A customer of {row.campaign!r} was erased while it was being read.")
     features, about = pa.concat_tables(parts), about.filter(keep)
     if not len(features):
         return "no rows are left"
@@ -135,7 +137,7 @@ def _read_campaign(
         about["unit"].to_numpy(),
         row.arms,
         about["arm"].to_numpy(),
-        frozen.outcomes(database, row)[keep],
+        y[keep],
         known * np.nan if row.estimated else known,
         np.zeros(len(about), np.intp),
     )

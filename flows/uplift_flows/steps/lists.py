@@ -32,17 +32,16 @@ def approve(context: Context, name: str, campaign: str) -> Result:
                     "could contact customers twice. Cancel one of them."
                 )
         program = context.program(name, row.program_version).program
-        delayed = days_after(
-            context.database.now(), program.campaign.start_delay_days, program.zone
-        )
+        now = context.database.now()
+        delayed = days_after(now, program.campaign.start_delay_days, program.zone)
         starts_at = max(row.starts_at, delayed)
         with snapshot(context.database.source, program.timezone) as reader:
             dates = timing.dates(Sources(reader, program), starts_at)
         withdrawn = campaigns.opt_out(connection, row.campaign_id, _opted_out(context, row))
-        until = days_after(starts_at, program.campaign.send_days, program.zone)
-        campaigns.update(connection, row.campaign_id, status="published", send_until=until, **dates)
+        campaigns.update(connection, row.campaign_id, status="published", **dates)
     data |= {"status": "published", "starts_at": starts_at, "opted_out": withdrawn}
-    line = f"The campaign {campaign!r} is published, to be sent by {local(until, program)}."
+    until = local(dates["send_until"], program)
+    line = f"The campaign {campaign!r} is published, to be sent by {until}."
     return Result(
         data,
         [line, *([f"{withdrawn:,} customers have opted out since."] if withdrawn else [])],
@@ -58,7 +57,9 @@ def cancel(context: Context, name: str, campaign: str, unsent: bool = False) -> 
         row = campaigns.get(connection, name, campaign)
         if row.status == "reviewed":
             raise UpliftError(f"The campaign {campaign!r} is reviewed, and cannot be cancelled.")
-        offered = row.send_until is not None and row.starts_at <= context.database.now()
+        offered = (
+            row.send_until or row.origin == "record"
+        ) and row.starts_at <= context.database.now()
         held = offered and not unsent and row.busy_until > row.starts_at
         busy_until = row.busy_until if held else row.starts_at
         campaigns.update(connection, row.campaign_id, status="cancelled", busy_until=busy_until)
@@ -72,11 +73,11 @@ def cancel(context: Context, name: str, campaign: str, unsent: bool = False) -> 
 
 
 def refresh_opt_outs(context: Context, name: str) -> int:
-    """Take customers who have since been excluded off the current list."""
+    """Take customers who have since been excluded off every list that may yet be sent."""
     with context.database.begin() as connection:
-        row = campaigns.current_list(connection, name)
-        return (
-            campaigns.opt_out(connection, row.campaign_id, _opted_out(context, row)) if row else 0
+        rows = campaigns.unexpired(connection, name)
+        return sum(
+            campaigns.opt_out(connection, r.campaign_id, _opted_out(context, r)) for r in rows
         )
 
 

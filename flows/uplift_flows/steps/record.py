@@ -83,6 +83,8 @@ def record(
         "campaign": campaign,
         "origin": "backtest" if backtest else "record",
         "status": "published",
+        "as_of": starts_at,
+        "send_until": None,
         "expected_cost": float(
             pick(economics.cost(scores.baseline, scores.uplift), arm).sum(dtype="f8")
         ),

@@ -34,8 +34,14 @@ class _Outcomes:
 
 
 def review(
-    context: Context, name: str, as_of: datetime | None = None, campaign: str | None = None
+    context: Context,
+    name: str,
+    as_of: datetime | None = None,
+    campaign: str | None = None,
+    *,
+    strict: bool = True,
 ) -> Result:
+    """One campaign's fault stops no other review; if `strict`, it is raised when none was made."""
     moment = context.moment(as_of, context.program(name).program)
     with context.database.begin() as connection:
         if campaign is None:
@@ -45,13 +51,25 @@ def review(
         else:
             rows = [campaigns.get(connection, name, campaign)]
     result = Result({"program": name, "reviews": [], "waiting": []})
+    faults = []
     for row in rows:
         if row.status in ("draft", "cancelled"):
             raise UpliftError(f"The campaign {row.campaign!r} is {row.status}; it has no review.")
         if row.status == "reviewed" and (row.verdict != "invalid" or row.pruned):
             _report(context, row, result)
-        else:
+            continue
+        try:
             context.stage(f"review {row.campaign}", _Reviewer(context, row, moment, result).run)
+        except Interrupted:
+            raise
+        except UpliftError as error:
+            faults.append(f"{row.campaign!r} cannot be reviewed: {error}")
+            result.events.append(
+                ("review.failed", {"campaign": row.campaign, "reason": str(error)})
+            )
+    if faults and strict and not result.data["reviews"]:
+        raise UpliftError(faults[0])
+    result.warnings += faults
     if not rows:
         result.lines.append("No campaign is waiting for a review.")
     return result
@@ -72,7 +90,10 @@ class _Reviewer:
             )
             return
         with snapshot(database.source, self.program.timezone) as reader:
-            sources = Sources(reader, self.program)
+            # The audience only says how ids are spelled, and the old one's table may be gone.
+            latest = self.context.program(row.program).program
+            audience = {"audience": latest.audience} if latest.id == self.program.id else {}
+            sources = Sources(reader, self.program.model_copy(update=audience))
             days, zone = self.program.need_window(), self.program.zone
             window = outcome_window(
                 row.starts_at, days, zone, sources.outcome_time().type == "date"

@@ -23,6 +23,7 @@ from uplift_flows.steps.context import Context, Result
 
 T = TypeVar("T")
 _DRIFT_ROWS = 3000
+_FEWEST_FOR_DRIFT = 100
 
 
 @dataclass(frozen=True)
@@ -114,7 +115,7 @@ class Scorer:
         return float(np.mean(errors)) / math.sqrt(share or 1) if errors else None
 
     def drift(self, scores: Scores) -> list[Drift]:
-        if self.model is None or not len(scores):
+        if self.model is None or len(scores) < _FEWEST_FOR_DRIFT:
             return []
         features, profile = self.model.fitted_.features, self.model.evidence_.profile
         return drift(features, profile, scores.sample_codes, scores.sample_uplift)

@@ -29,7 +29,10 @@ def _one(connection: Connection, name: str, lines: list[str]) -> dict[str, Any]:
     }
     live = next((row for row in models if row["live"]), None)
     impact = next(iter(campaigns.view(connection, "impact", name)), None)
-    current = campaigns.current_list(connection, name)
+    shown = campaigns.shown(connection, name)
+    current = next(
+        (r for r in campaigns.unexpired(connection, name) if r.campaign_id == shown), None
+    )
 
     cron = f", runs at '{program.schedule.cron}' {program.timezone}" if program.schedule else ""
     lines.append(f"{name} (version {applied.version}{cron})")

@@ -101,7 +101,11 @@ def target(
                 return _nobody(program, audience.reasons, open_)
             baseline = scores.baseline
             if scorer.model is None and economics.per_outcome.any():
-                baseline = np.full(len(scores), _rough_baseline(sources, scores, moment), "f4")
+                baseline = np.full(
+                    len(scores),
+                    _rough_baseline(sources, scores, moment, settings.budget is not None),
+                    "f4",
+                )
         pending = stack.enter_context(publication(context, audience.features()))
         salt, members = (0, name, campaign), scores.key if program.cluster else None
         decisions = context.stage(
@@ -116,14 +120,14 @@ def target(
             return own(every, decisions.arm[part]), every
 
         ahead = outlook(scorer, settings, scores, np.ones(len(scores), bool))
-        send_until = days_after(starts_at, settings.send_days, program.zone)
         row = dates | {
             "program": name,
             "program_version": applied.version,
             "campaign": campaign,
             "origin": "target",
             "status": "draft" if settings.approval else "published",
-            "send_until": None if settings.approval else send_until,
+            "send_until": None if settings.approval else dates["send_until"],
+            "as_of": moment,
             "budget": settings.budget,
             "expected_cost": decisions.expected_cost,
             "predicted_profit": decisions.predicted_profit,
@@ -148,6 +152,14 @@ def target(
             result.lines.append("No model knows these arms yet, so this is a pure experiment.")
         if settings.approval:
             result.lines.append(f"Publish it with `uplift approve {name} --campaign {campaign}`.")
+        elif later := [
+            row.campaign
+            for row in past
+            if row.status == "published" and row.send_until and row.starts_at > starts_at
+        ]:
+            result.warnings.append(
+                f"uplift.targeting shows the later campaign {later[-1]!r}, not this."
+            )
         if audience.reasons[1:].any():
             result.lines.append(f"Left out: {_left_out(audience.reasons)}.")
         event = "campaign.drafted" if settings.approval else "campaign.published"
@@ -160,16 +172,22 @@ def default_name(moment: datetime, program: Program) -> str:
     return moment.astimezone(program.zone).date().isoformat()
 
 
-def _rough_baseline(sources: Sources, scores: Scores, moment: datetime) -> float:
+def _rough_baseline(sources: Sources, scores: Scores, moment: datetime, budgeted: bool) -> float:
     """With no model, redemptions are budgeted at twice the last window's outcome."""
     program = sources.program
     past = Window(days_after(moment, -program.need_window(), program.zone), moment)
     events = sources.outcomes(past)
     y = events["y"].to_numpy()[Keys([scores.key]).holds(events["key"].to_numpy())]
     doubled = 2 * float(np.nansum(y)) / len(scores)
-    if program.outcome.amount:
-        return doubled
-    return min(doubled, 1) if doubled and not program.outcome.avoid else 1
+    if not program.outcome.amount:
+        return min(doubled, 1) if doubled and not program.outcome.avoid else 1
+    if doubled <= 0 and budgeted and not len(events):
+        raise UpliftError(
+            "With no model and no amounts in the last window, a discount cannot be budgeted. "
+            "Limit the first campaign with the arm's capacity, and no budget."
+        )
+    # A lapsed audience is budgeted as if everyone came back.
+    return doubled if doubled > 0 or not len(events) else float(np.nanmean(events["y"]))
 
 
 def _left_out(reasons: Array) -> str:

@@ -14,4 +14,6 @@ def dates(sources: Sources, starts_at: datetime) -> dict[str, datetime]:
         "starts_at": starts_at,
         "ends_at": outcome_window(starts_at, days, program.zone, by_date).end,
         "busy_until": days_after(starts_at, days, program.zone),
+        # Never past the window, when its customers may be in another campaign.
+        "send_until": days_after(starts_at, min(days, program.campaign.send_days), program.zone),
     }

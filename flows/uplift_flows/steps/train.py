@@ -1,5 +1,6 @@
 """Fitting, evaluating, storing and promoting a model."""
 
+from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
 from typing import Any
@@ -79,7 +80,7 @@ def train(context: Context, name: str) -> Result:
     warnings = evidence.warnings + data.notes
     private = {
         "notes": warnings + [standing] * (not promoted),
-        "seen_campaigns": [row.campaign_id for row in reviewed if row.verdict != "invalid"],
+        "seen_campaigns": sorted(campaigns.learnable(reviewed)),
         "since_campaign": first.campaign_id if since and first else None,
         "date_features": [f for f in program.features if source.column(f).is_date],
         "payload": model.to_bytes(),
@@ -125,7 +126,9 @@ def _contestable(context: Context, program: Program, data: Gathered, live: Row) 
     return same and newest is not None and newest.campaign_id not in live.seen_campaigns
 
 
-def _contest(new: Any, live: UpliftModel, data: Gathered, starts: list[int]) -> Contest | None:
+def _contest(
+    new: Callable[[], UpliftModel], live: UpliftModel, data: Gathered, starts: list[int]
+) -> Contest | None:
     try:
         return contest(new, live, data.batches, starts)
     except UpliftError:

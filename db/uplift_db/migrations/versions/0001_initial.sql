@@ -74,6 +74,7 @@ CREATE TABLE uplift._campaigns (
     arms text[] NOT NULL,
     contacts boolean[] NOT NULL,
     created_at timestamptz NOT NULL DEFAULT now(),
+    as_of timestamptz NOT NULL,
     starts_at timestamptz NOT NULL,
     ends_at timestamptz NOT NULL CHECK (ends_at >= starts_at),
     busy_until timestamptz NOT NULL,  -- its customers are in no other campaign before this
@@ -90,6 +91,7 @@ CREATE TABLE uplift._campaigns (
     doubt text,                                -- why its review cannot be trusted
     pruned boolean NOT NULL DEFAULT false,
     erased int NOT NULL DEFAULT 0,             -- customers removed by forget
+    held bigint[] NOT NULL DEFAULT '{}',       -- their keys, until the review: still ineligible
     payload bytea NOT NULL,
     package_version text NOT NULL,
     flow_run_id uuid,
@@ -204,8 +206,17 @@ FROM uplift._decisions;
 
 CREATE VIEW uplift._latest AS
 SELECT DISTINCT ON (program) program, campaign_id, status, starts_at, send_until
-FROM uplift._campaigns
-WHERE send_until IS NOT NULL
+FROM uplift._campaigns c
+WHERE send_until IS NOT NULL AND NOT EXISTS (
+    SELECT FROM uplift._campaigns o
+    WHERE o.program = c.program AND o.send_until IS NOT NULL AND (
+        -- While it waits out its start delay, a list does not hide one that is still to be sent.
+        c.as_of <= now() AND now() < c.starts_at
+            AND o.status = 'published' AND o.starts_at < c.starts_at AND now() < o.send_until
+        -- One that was cancelled before its start does not hide those made since.
+        OR c.status = 'cancelled' AND o.campaign_id > c.campaign_id AND o.created_at < c.starts_at
+    )
+)
 ORDER BY program, starts_at DESC, campaign_id DESC;
 
 CREATE VIEW uplift.targeting AS
