@@ -75,11 +75,14 @@ def test_a_run_started_in_the_browser_publishes_a_campaign(served, tmp_path):
         form = page.get_by_role("dialog")
         form.get_by_text("in place of the program's").wait_for()
         page.screenshot(path=tmp_path / "form.png", animations="disabled")
-        form.get_by_role("button", name="Run", exact=True).click()
+        with page.expect_response("**/create_flow_run"):
+            form.get_by_role("button", name="Run", exact=True).click()
         campaign = eventually(lambda: campaigns(served, "clicked"))[0]
         page.goto(f"{root}/runs/flow-run/{campaign['flow_run_id']}")
         page.get_by_text("is published").first.wait_for(timeout=60_000)
         page.screenshot(path=tmp_path / "finished.png")
+        page.get_by_role("tab", name="Artifacts").click()
+        page.get_by_text("uplift-clicked-target").first.wait_for()
     assert (
         served.shop.one("SELECT count(*) FROM uplift.targeting WHERE program = 'clicked' AND send")
         == 750

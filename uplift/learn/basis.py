@@ -112,10 +112,11 @@ def build(features: list[Feature], codes: Array, y: Array, n: int, seed: int) ->
     terms = [feature_terms(j, features[j], counts[j], 3 if large else 6) for j in order]
     chosen = [term for own in terms for term in own if term.kind == Kind.LINE]
     budget = int(np.clip(np.sqrt(2e10 / n), 100, 400))
-    for j, own in zip(order, terms, strict=True):
+    for place, (j, own) in enumerate(zip(order, terms, strict=True)):
+        # Weak features get more than a line only while columns are cheap.
+        wanted = strength[j] >= 2 or (not large and place < 30)
         for term in own:
-            # Weak features keep a curve only while columns are cheap.
-            if term.kind == Kind.LINE or budget <= 0 or (large and strength[j] < 2):
+            if term.kind == Kind.LINE or budget <= 0 or not wanted:
                 continue
             chosen.append(replace(term, table=term.table[:budget]))
             budget -= len(term.table)

@@ -10,6 +10,7 @@ import pyarrow as pa
 from uplift.arrays import Array, scramble, uniform
 from uplift.estimate import Estimate
 from uplift.learn.estimators import UpliftModel
+from uplift.learn.training import MIN_ARM_ROWS
 from uplift.observed import cluster_codes, own
 
 MAX_ROWS = 2_000_000
@@ -91,7 +92,7 @@ def fit_batches(model: UpliftModel, batches: list[Batch], since: int = 0) -> Upl
     counts = pd.concat(
         pd.Series(np.bincount(b.arm, minlength=len(b.labels)), b.labels) for b in batches
     )
-    enough = counts.groupby(level=0).sum() >= 10
+    enough = counts.groupby(level=0).sum() >= MIN_ARM_ROWS
     labels = sorted({*enough.index[enough], model.control}) if enough.sum() > 1 else [*enough.index]
     batches = [b.where(np.isin(b.labels, labels)[b.arm]) for b in batches]
     batches = [batch for batch in batches if len(batch)]

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -16,7 +15,7 @@ from uplift.learn.drift import DRIFTED
 from uplift.learn.evidence import Evidence
 from uplift.report import campaign_charts, canvas, model_charts, sentences
 from uplift.review.result import Review
-from uplift.review.verdict import amount, with_interval
+from uplift.review.verdict import amount
 
 Rows = list[dict[str, Any]]
 
@@ -48,9 +47,16 @@ def render(contents: Contents) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+
+    def lift(value: float | None) -> str:
+        """Short, for tables whose headings give the unit."""
+        return amount(_number(value), contents.binary).removesuffix(" points")
+
     environment.filters |= {
-        "lift": lambda value: amount(_number(value), contents.binary),
-        "lift_interval": partial(with_interval, binary=contents.binary),
+        "lift": lift,
+        "lift_interval": lambda e: (
+            f"{lift(e.estimate)} ({lift(e.low)} to {lift(e.high)})" if e.estimable else format(e)
+        ),
         "money": _money,
         "count": "{:,.0f}".format,
         "share": "{:.0%}".format,
@@ -59,6 +65,7 @@ def render(contents: Contents) -> str:
     return environment.get_template("report.html").render(
         vars(contents),
         svg=_svg,
+        unit=", points" if contents.binary else "",
         interval=lambda *values: Estimate(*map(_number, values)),
         charts=campaign_charts,
         model_charts=model_charts,

@@ -46,7 +46,7 @@ def plan(preview: Preview) -> list[str]:
     else:
         lines.append(f"The best budget is {preview.best_budget:,.0f}; more would not earn more.")
     lines.append(
-        f"The best single arm for everyone, {preview.single_arm!r}, would cost "
+        f"The best single arm for everyone, {preview.single_arm!r} with no holdout, would cost "
         f"{preview.single_arm_cost:,.0f} for an extra profit of {preview.single_arm_profit:,.0f}."
     )
     return lines

@@ -26,6 +26,7 @@ from uplift_db.sources import Shard, Sources
 from uplift_flows.steps import timing
 from uplift_flows.steps.context import Context, Result, local
 from uplift_flows.steps.eligibility import Eligibility, Keys
+from uplift_flows.steps.lists import refresh_opt_outs
 from uplift_flows.steps.outlook import outlook
 from uplift_flows.steps.publish import Decided, check_name, describe, publication
 from uplift_flows.steps.scoring import Scorer, Scores
@@ -82,6 +83,7 @@ def target(
     with context.database.begin() as connection:
         past = campaigns.of_program(connection, name)
     if existing := next((row for row in past if row.campaign == campaign), None):
+        refresh_opt_outs(context, name)
         return describe(context, existing, created=False)
     scorer = Scorer.live(context, program, required=program.history is not None)
     economics = Economics.of(program)

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
-from uplift.errors import UpliftError
+from uplift.errors import UpliftError, listing
 from uplift.estimate import Estimate
 from uplift.learn.estimators import UpliftModel
 from uplift.learn.succession import Contest, contest, fit_batches
@@ -58,6 +58,8 @@ def train(context: Context, name: str) -> Result:
     model = context.stage("fit and evaluate", lambda: fit_batches(new(), data.batches, since))
     promoted = tested is None or tested.passed
     evidence, first = model.evidence_, data.campaigns[since]
+    if few := sorted({a for batch in data.batches for a in batch.labels[1:]} - {*model.arms_}):
+        data.notes.append(f"The arm {listing(few)} has too few rows to learn from.")
     if since and first:
         data.notes.append(
             f"Effects shifted at the campaign {first.campaign!r}, so older rows count for little."
