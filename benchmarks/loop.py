@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from harness import workspace
-from peers import REGULARISED, causalml_x, lightgbm, numeric
+from peers import REGULARISED, causalml_x, lightgbm, numericfrom sklearn.preprocessing import StandardScaler
+
 from uplift.simulate.cafe import FEATURES
 from uplift_flows.steps.context import Context
 from uplift_flows.steps.cycle import cycle
@@ -24,6 +25,8 @@ def simulate(context: Context, seed: int) -> pd.DataFrame:
     cafe, history, arm = world.cafe, world.history, world.program.arms["coupon"]
     allowed = np.arange(CUSTOMERS) % 100 > 0  # The others have opted out.
     X, new = numeric(history[FEATURES], cafe.customers[FEATURES])
+    # CausalML's propensity model converges only on scaled features.
+    X, new = map(StandardScaler().fit(X).transform, (X, new))
     treated, y = (history.arm == "coupon").to_numpy(int), history.bought.to_numpy(float)
     buyer = lightgbm("LGBMClassifier", **REGULARISED).fit(X[treated == 0], y[treated == 0])
     baseline = buyer.predict_proba(new)[:, 1]

@@ -71,22 +71,26 @@ def in_memory() -> None:
     peers.causalml_x(X[:500], treated[:500], y[:500], 0.5)
     peers.econml_forest(X[:500], treated[:500], y[:500], 0.5)
 
-    def compare(title: str, ours, theirs: dict) -> None:
+    def compare(title: str, ours, theirs: dict) -> str:
+        """Returns the name of the fastest peer."""
         mine, times = seconds(ours), {name: seconds(work) for name, work in theirs.items()}
         listed = ", ".join(f"{name} {value:.1f} s" for name, value in times.items())
         print(
             f"{title}: {mine:.1f} s; {listed}; {min(times.values()) / mine:.1f} times", flush=True
         )
+        return min(times, key=times.get)
 
+    boosters = {"LightGBM": peers.lightgbm(), "XGBoost": XGBRegressor()}
     for share in (0.5, None):
-        compare(
+        faster = compare(
             f"XLearner, propensity {'given' if share else 'estimated'}",
             lambda share=share: uplift.XLearner(0).fit(X, treated, y, share).predict(X),
             {
                 name: lambda m=model, share=share: peers.causalml_x(X, treated, y, share, m)(X)
-                for name, model in (("LightGBM", peers.lightgbm()), ("XGBoost", XGBRegressor()))
+                for name, model in boosters.items()
             },
         )
+        boosters = {faster: boosters[faster]}
     few = X[:200_000], treated[:200_000], y[:200_000], 0.5
     compare(
         "auto, 200,000 rows",

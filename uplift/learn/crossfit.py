@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.utils.validation import has_fit_parameter
-from xgboost import Booster
 
 from uplift.arrays import Array, thin
 from uplift.errors import UpliftError
@@ -17,7 +16,7 @@ from uplift.learn.basis import Basis, Kind, Term, feature_terms, level_table
 from uplift.learn.features import CELLS, Feature
 from uplift.learn.smooth import Smooth, fit_smooth
 from uplift.learn.target import Target, to_margin
-from uplift.learn.trees import LARGE, Boosting, Trees, tree_margin
+from uplift.learn.trees import LARGE, Boosting, Trees
 from uplift.threads import each
 
 
@@ -54,6 +53,12 @@ class Design:
     def folds(self) -> list[slice]:
         return [slice(*pair) for pair in pairwise(self.bounds)]
 
+    @property
+    def favourites(self) -> list[int]:
+        """The features most linked to the outcome, and the one added last."""
+        leading = dict.fromkeys(int(term.feature) for term in self.basis.terms)
+        return [*list(leading)[:12], len(self.rows.codes) - 1]
+
     def folds_of(self, rows: Array) -> list[slice]:
         """The folds, as slices of the ascending `rows`."""
         return [slice(*pair) for pair in pairwise(np.searchsorted(rows, self.bounds))]
@@ -67,14 +72,16 @@ class Design:
 
 @dataclass(frozen=True)
 class Regression:
-    """The smooth model, plus trees for what it missed."""
+    """The smooth model, plus the mean of some boosters for what it missed."""
 
     smooth: Smooth
-    trees: Trees | None = None
+    trees: list[Trees] = field(default_factory=list)
 
     def margin(self, rows: Rows) -> Array:
         margin = self.smooth.margin(rows.codes)
-        return margin + self.trees.margin(rows.codes) if self.trees else margin
+        for trees in self.trees:
+            margin += trees.margin(rows.codes) / len(self.trees)
+        return margin
 
 
 @dataclass(frozen=True)
@@ -138,30 +145,27 @@ def cross_fit(
         mean = float(np.average(target.y, weights=target.weight))
         whole = Smooth(to_margin(mean, target.link) - float(start.mean()), [], [])
         parts = [whole] * len(folds)
-    boosted: list[Booster] = []
+    boosted: list[Trees] = []
     size = len(rows) * design.size // len(design.rows)
     if trees and len(rows) >= 20 and all(f.stop - f.start < len(rows) for f in folds):
         part = thin(len(rows), tree_rows or len(rows))
         codes, start, sample = rows.codes[:, part], start[part], target.take(part)
-        boosting = Boosting(codes, sample, design.folds_of(sample.rows), size, design.seed)
-        boosted = boosting.cross_fit(each(lambda model: start + model.margin(codes), parts))
+        boosting = Boosting(codes, sample, size, design.favourites, design.seed)
+        starts = each(lambda model: start + model.margin(codes), parts)
+        boosted = boosting.cross_fit(design.folds_of(sample.rows), starts)
 
     def predict(index: int, fold: slice) -> Array:
-        own = design.rows.codes[:, fold]
-        return parts[index].margin(own) + (tree_margin(boosted[index], own) if boosted else 0)
+        return Regression(parts[index], boosted[index : index + 1]).margin(design.rows.take(fold))
+
+    @cache
+    def refit() -> Regression:
+        if boosted and size < LARGE:
+            return Regression(whole, [boosting.refit(start + whole.margin(codes))])
+        # On large data the mean of the folds' trees is about as good, and is already there.
+        return Regression(whole, boosted)
 
     held_out = np.concatenate(each(predict, range(len(parts)), design.folds))
-    if boosted and size < LARGE:
-        refit = cache(lambda: Regression(whole, boosting.refit(start + whole.margin(codes))))
-        return CrossFit(held_out, refit, intercepts)
-    # On large data the mean of the folds' trees is as good as a refit, and is already there.
-    return CrossFit(
-        held_out, _constant(Regression(whole, Trees.of(boosted) if boosted else None)), intercepts
-    )
-
-
-def _constant(model: Regression) -> Callable[[], Regression]:
-    return lambda: model
+    return CrossFit(held_out, refit, intercepts)
 
 
 def cross_fit_estimator(design: Design, target: Target, estimator: Any) -> CrossFit:
