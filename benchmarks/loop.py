@@ -8,10 +8,10 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pandas as pd
+from sklearn.preprocessing import StandardScaler
 
 from harness import workspace
-from peers import REGULARISED, causalml_x, lightgbm, numericfrom sklearn.preprocessing import StandardScaler
-
+from peers import REGULARISED, causalml_x, lightgbm, numeric
 from uplift.simulate.cafe import FEATURES
 from uplift_flows.steps.context import Context
 from uplift_flows.steps.cycle import cycle
