@@ -223,3 +223,11 @@ def test_a_forgotten_customer_is_not_contacted_twice(cold):
     cold.run(target, campaign="a")
     retention.forget(cold.database, "7")
     assert cold.run(target, campaign="b").data["campaign"] is None
+
+
+@pytest.mark.parametrize("view", ["assignments", "targeting", "scores"])
+def test_one_customer_is_found_through_the_index(shop, view):
+    shop.open(3000).trained().run(score)
+    shop.run(target)
+    plan = shop.sql(f"EXPLAIN SELECT * FROM uplift.{view} WHERE customer_id = '7'").iloc[:, 0]
+    assert plan.str.contains("Index Cond: .customer_id = '7'").any()

@@ -1,12 +1,14 @@
 """Schedules, the UI and events, on a real `uplift serve`."""
 
 import json
+import sys
 
 import httpx
 import pytest
 import sqlalchemy as sa
 
-from support import browser, command, eventually
+from support import UPLIFT, blocks, browser, command, eventually, running
+from uplift_flows.steps.target import target
 
 pytestmark = pytest.mark.xdist_group("served")
 
@@ -122,3 +124,35 @@ def test_commands_run_on_the_served_prefect_and_leak_no_password(served):
     store_password = sa.make_url(served.env["UPLIFT_DATABASE_URL"]).password
     for secret in filter(None, ("wr0ng-s3cret", served.login.split(":")[1], store_password)):
         assert secret not in seen
+
+
+def test_the_manuals_trigger_is_accepted(served):
+    trigger = json.loads(blocks("docs/deployment.md", "json")[0])
+    automation = {"name": "bad news", "trigger": trigger, "actions": [{"type": "do-nothing"}]}
+    assert set(served.api("/automations/", automation)["trigger"]["expect"]) == set(
+        trigger["expect"]
+    )
+
+
+def test_with_a_work_pool_serve_reads_opt_outs_and_a_worker_runs_the_flows(
+    served, shop, url, tmp_path
+):
+    shop.open(100).apply(history=None)
+    shop.run(target, campaign="c")
+    shop.sql("INSERT INTO opt_outs SELECT id FROM customers")
+    served.api("/work_pools/", {"name": "team", "type": "process"})
+    env = {
+        "UPLIFT_DATABASE_URL": url,
+        "PREFECT_HOME": str(tmp_path),
+        "PREFECT_API_URL": f"{served.url}/api",
+        "PREFECT_API_AUTH_STRING": served.login,
+        "DO_NOT_TRACK": "1",
+    }
+    worker = [sys.executable, "-m", "prefect", "worker", "start", "--pool", "team"]
+    with running([*UPLIFT, "serve", "--work-pool", "team"], env, cwd=tmp_path):
+        eventually(lambda: not shop.to_send())
+        found = deployment(served, "cancel", "p")
+        served.api(f"/deployments/{found['id']}/create_flow_run", {"parameters": {"campaign": "c"}})
+        with running(worker, env, cwd=tmp_path):
+            eventually(lambda: shop.one("SELECT status FROM uplift.campaigns") == "cancelled", 60)
+    assert found["work_pool_name"] == "team"

@@ -44,15 +44,18 @@ class Cells:
 
     def __init__(self, duck: duckdb.DuckDBPyConnection, column: str, name: str) -> None:
         self.duck, self.column, self.name = duck, column, name
-        wide = duck.execute(
-            f"SELECT 1 FROM cells WHERE strlen({column}) > length({column}) LIMIT 1"
-        )
-        plain = f"translate({column}, '{_WIDE}', '{_NARROW}')" if wide.fetchone() else column
-        self.value = f"(CASE WHEN lower({column}) NOT IN ({_MISSING}) THEN {plain} END)"
+        self.value = column
 
     def typed(self, separator: str, spelling: Spelling) -> str:
         """SQL that converts the column; it stays text unless every value fits one type."""
-        if self.name in spelling.text or (example := self._first("true")) is None:
+        if self.name in spelling.text:
+            return self.column
+        if self._plain_decimals(spelling, separator):
+            return f"{self.column}::DOUBLE"
+        if self._first(f"strlen({self.column}) > length({self.column})"):
+            self.value = f"translate({self.column}, '{_WIDE}', '{_NARROW}')"
+        self.value = f"(CASE WHEN lower({self.column}) NOT IN ({_MISSING}) THEN {self.value} END)"
+        if (example := self._first("true")) is None:
             return self.column
         if self._odd("(?i)true|false") is None:
             return f"{self.value}::BOOLEAN"
@@ -69,6 +72,17 @@ class Cells:
         if not sql:
             self._refuse_strays()
         return sql or self.column
+
+    def _plain_decimals(self, spelling: Spelling, separator: str) -> bool:
+        """The commonest case, which needs no pattern and is several times faster without."""
+        column = self.column
+        if (spelling.decimal or ("." if separator == "," else None)) != ".":
+            return False
+        odd = (
+            f"(NOT contains({column}, '.') OR ({column} >= '00' AND {column} < '0:') OR "
+            f"contains({column}, '_') OR coalesce(abs(try_cast({column} AS DOUBLE)) > 9e15, true))"
+        )
+        return self._first(odd) is None and self._first("true") is not None
 
     def _without_unit(self, separator: str, spelling: Spelling) -> str | None:
         """Money as its amount, and 15% as 0.15."""

@@ -5,10 +5,13 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+import pyarrow as pa
+
 from uplift.errors import UpliftError, listing
 from uplift.learn.features import as_table
 from uplift.learn.leaks import find_leaks
-from uplift.learn.training import prepare
+from uplift.learn.training import MIN_ARM_ROWS, prepare
 from uplift.observed import observe
 from uplift_db.catalog import Column, Source
 from uplift_db.snapshot import Snapshot, snapshot
@@ -112,7 +115,7 @@ class _Drafter:
     def _history(self, source: Source) -> list[str]:
         own = [c for c in source.columns if c != self.id and c.kind not in ("time", "other")]
         own = [c for c in own if not (self.audience and self.audience.find(c.name))] or own
-        few = [c for c in own if 2 <= self._distinct(source, c) <= 32]
+        few = [c for c in own if c.kind != "float" and 2 <= len(self._labels(source, c)) <= 32]
         named = [c for c in few if c.kind == "text" and self._control_in(source, c)]
         self.arm = _choose(
             source, self.shown.arm, named if len(named) == 1 else few, [r"^arm$", _ARM, "."], "arm"
@@ -152,30 +155,33 @@ class _Drafter:
         ]
 
     def _features(self) -> tuple[list[str], dict[str, str]]:
-        usable, left_out = [], {}
-        for column in self.main.columns:
-            if column in self.roles:
-                continue
-            if why := self._objection(column):
-                left_out[column.name] = why
-            else:
-                usable.append(column)
-        if self.history and usable and len(self.arms) >= 2:
-            select = ", ".join(f"{c.feature()} AS c{i}" for i, c in enumerate(usable))
-            arm, y = self.arm.label(), self.outcome.number()
-            rows = self.reader.table(
-                f"SELECT {arm} AS arm, {y} AS y, {select} FROM {self.history.sql} "
-                f"WHERE {arm} IS NOT NULL AND ({y}) < 'Infinity' "
-                f"ORDER BY {key_of(self.id.label())} LIMIT {_SAMPLE_ROWS}"
-            )
-            arms = rows["arm"].to_pandas()
-            observed = observe(arms, rows["y"].to_numpy(), next(iter(arms), None))
-            table = rows.drop_columns(["arm", "y"]).rename_columns([c.name for c in usable])
-            for leak in find_leaks(prepare(as_table(table), observed, seed=0)):
-                left_out[leak.feature] = f"a likely leak: {leak.reason}"
+        candidates = [column for column in self.main.columns if column not in self.roles]
+        left_out = {c.name: why for c in candidates if (why := self._unreadable(c))}
+        usable = [column for column in candidates if column.name not in left_out]
+        if not usable:
+            return [], left_out
+        select = [column.feature() for column in usable]
+        if self.history:
+            select += [self.arm.label(), self.outcome.number()]
+        [count] = self.reader.table(f"SELECT count(*) AS n FROM {self.main.sql}").to_pylist()
+        rows = self.reader.table(
+            f"SELECT {', '.join(f'{sql} AS c{i}' for i, sql in enumerate(select))} "
+            f"FROM {self.main.sql} "
+            f"WHERE {key_of(self.id.label())} % {count['n'] // _SAMPLE_ROWS + 1} = 0"
+        )
+        table = as_table(pa.table(rows.columns[: len(usable)], names=[c.name for c in usable]))
+        left_out |= {c.name: why for c in usable if (why := _useless(c, table[c.name]))}
+        table = table.drop_columns([name for name in table.column_names if name in left_out])
+        if self.history and table.num_columns:
+            arm, y = (column.to_pandas() for column in rows.columns[-2:])
+            known = (np.isfinite(y) & (arm.map(arm.value_counts()) >= MIN_ARM_ROWS)).to_numpy()
+            if arm[known].nunique() >= 2:
+                observed = observe(arm[known], y[known], arm[known].iloc[0])
+                for leak in find_leaks(prepare(table.filter(known), observed, seed=0)):
+                    left_out[leak.feature] = f"a likely leak: {leak.reason}"
         return [c.name for c in usable if c.name not in left_out], left_out
 
-    def _objection(self, column: Column) -> str | None:
+    def _unreadable(self, column: Column) -> str | None:
         other = self.audience.find(column.name) if self.audience else column
         if other is None:
             return "it is not in the audience"
@@ -183,13 +189,6 @@ class _Drafter:
             return f"its type, {column.type}, cannot be used"
         if (column.kind in ("text", "uuid")) != (other.kind in ("text", "uuid")):
             return f"it is {column.type} in the history and {other.type} in the audience"
-        row = self._counts(self.main, column)
-        if row["different"] + (row["filled"] < row["rows"]) < 2:
-            return "it has only one value"
-        unique = row["different"] > max(0.9 * row["filled"], 50)
-        id_like = re.search(_ID, column.name) and column.kind == "integer" and row["different"] > 50
-        if column.kind == "uuid" or id_like or (unique and column.kind == "text"):
-            return "it looks like an id"
         return None
 
     def _audience(self) -> list[str]:
@@ -225,14 +224,6 @@ class _Drafter:
             "# avoid = true  # the event is bad, such as churn",
         ]
 
-    def _counts(self, source: Source, column: Column) -> dict[str, int]:
-        sample = f"SELECT {column.sql}::text AS value FROM {source.sql} LIMIT {4 * _SAMPLE_ROWS}"
-        counts = "count(*) AS rows, count(value) AS filled, count(DISTINCT value) AS different"
-        return self.reader.table(f"SELECT {counts} FROM ({sample}) sample").to_pylist()[0]
-
-    def _distinct(self, source: Source, column: Column) -> int:
-        return len(self._labels(source, column))
-
     def _labels(self, source: Source, column: Column) -> list[str]:
         sql = f"SELECT DISTINCT {column.label()} AS label FROM {source.sql} LIMIT 40"
         return self.reader.table(sql)["label"].drop_null().to_pylist()
@@ -242,6 +233,17 @@ class _Drafter:
             label for label in self._labels(source, column) if re.fullmatch(_CONTROL, label, re.I)
         ]
         return found[0] if len(found) == 1 else None
+
+
+def _useless(column: Column, values: pa.ChunkedArray) -> str | None:
+    different = len(values.unique())
+    if different < 2:
+        return "it has only one value"
+    unique = different > max(0.9 * (len(values) - values.null_count), 50)
+    id_like = re.search(_ID, column.name) and column.kind == "integer" and different > 50
+    if column.kind == "uuid" or id_like or (unique and column.kind == "text"):
+        return "it looks like an id"
+    return None
 
 
 def _choose(

@@ -193,9 +193,10 @@ SELECT
     uplift._segment(a.segment) AS segment, a.rank, c.model_id,
     c.contacts[a.arm + 1] AS contact
 FROM uplift._campaigns c
--- OFFSET 0 keeps the subquery from being flattened, so only the campaign's partition is read.
+-- A volatile column keeps the subquery from being flattened, so only the campaign's partition is
+-- read. Unlike OFFSET 0, it lets a filter on the customer through to the index.
 CROSS JOIN LATERAL (
-    SELECT * FROM uplift._assignments a WHERE a.campaign_id = c.campaign_id OFFSET 0
+    SELECT *, clock_timestamp() FROM uplift._assignments a WHERE a.campaign_id = c.campaign_id
 ) a
 WHERE NOT c.pruned;
 
@@ -236,7 +237,7 @@ CREATE VIEW uplift.scores AS
 SELECT r.program, s.customer_id, r.arms[s.arm + 1] AS arm, s.uplift::float8, s.baseline::float8,
     s.expected_profit::float8, uplift._segment(s.segment) AS segment, r.model_id, r.scored_at
 FROM uplift._score_runs r
-CROSS JOIN LATERAL (SELECT * FROM uplift._scores s WHERE s.run_id = r.run_id OFFSET 0) s;
+CROSS JOIN LATERAL (SELECT *, clock_timestamp() FROM uplift._scores s WHERE s.run_id = r.run_id) s;
 
 CREATE VIEW uplift.programs AS
 SELECT program, program_version, applied_at, definition::jsonb FROM uplift._programs;
