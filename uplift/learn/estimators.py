@@ -102,7 +102,7 @@ class _Estimator(BaseEstimator):
 class SLearner(_Estimator):
     """One outcome model with the arm as a feature."""
 
-    learner = "s"
+    learner: Learner = "s"
 
     def __init__(self, control: Any, outcome_model: Any = None, random_state: int | None = 0):
         self.control = control
