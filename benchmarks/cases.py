@@ -208,6 +208,15 @@ def pure_interaction(rng, n=100_000):
     return _binary(rng, X, 0.5, expit(habit - 2), expit(habit - 2 + shift))
 
 
+def send_time(rng, n=45_000):
+    X, z, habit = _customers(rng, n)
+    X["usual_hour"] = np.round(rng.normal(np.where(X.age > 50, 10, 19), 4)) % 24
+    awake = (1 + np.cos((X.usual_hour.to_numpy() - 20) * np.pi / 12)) / 2
+    opens = awake * X.channel.map({"web": 1, "mixed": 0.7, "store": 0.3, "phone": 0.1}).to_numpy()
+    shift = opens * (1.1 - 0.4 * z.spend.to_numpy()) - 0.15 * (X.orders > 5).to_numpy()
+    return _binary(rng, X, 0.6, expit(habit - 2.6), expit(habit - 2.6 + shift))
+
+
 Generator = Callable[[np.random.Generator], Case]
 DEVELOPMENT: dict[str, Generator] = {
     **{f"nie_wager_{setup}": partial(nie_wager, setup) for setup in "ABCD"},
@@ -225,10 +234,10 @@ DEVELOPMENT: dict[str, Generator] = {
             useless_features,
             nonlinear,
             small_test,
+            pure_interaction,
         )
     },
 }
 HELD_BACK: dict[str, Generator] = {
-    make.__name__: make
-    for make in (churn_save, hidden_types, rule_targeted_spend, pure_interaction)
+    make.__name__: make for make in (churn_save, hidden_types, rule_targeted_spend, send_time)
 }

@@ -66,6 +66,17 @@ def test_every_base_model_of_the_x_learner_can_be_replaced():
     assert own.set_params(outcome_model__fit_intercept=False).outcome_model.fit_intercept is False
 
 
+def test_an_effect_of_two_features_that_do_nothing_alone_is_found():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(20_000, 30)))
+    X["region"] = rng.choice(["north", "south"], len(X))
+    effect = 0.15 * X[17] * np.where(X.region == "north", 1, -1)
+    arm = rng.integers(0, 2, len(X))
+    y = X[0] + (arm - 0.5) * effect + rng.normal(size=len(X))
+    found = uplift.UpliftModel(0).fit(X, arm, y, "randomized").predict(X)[1]
+    assert np.mean((found - effect) ** 2) < 0.2 * effect.var()
+
+
 def test_the_sign_follows_control_and_not_the_alphabet():
     X, arm, y, _ = experiment(3000)
     arm = np.where(arm == "email", "email", "holdout")

@@ -115,7 +115,7 @@ class Pair:
         self.target = Target(rows, residual / gap, gap**2 * tilt * nuisances.precision[rows])
 
     def additive(self) -> Candidate:
-        fit = cross_fit(self.design, self.target, trees=False)
+        fit = cross_fit(self.design, self.target, trees=False, products=True)
         return Candidate(fit.held_out, lambda: Direct(fit.refit()))
 
     def relative(self) -> Candidate:
@@ -125,7 +125,7 @@ class Pair:
         scale = steepness(to_mean(outcome.shared.held_out + intercept, outcome.link), outcome.link)
         target, unit = self.target, scale[self.rows]
         scaled = replace(target, y=target.y / unit, weight=target.weight * unit**2)
-        fit = cross_fit(self.design, scaled, trees=False)
+        fit = cross_fit(self.design, scaled, trees=False, products=True)
         return Candidate(fit.held_out * scale, lambda: Direct(fit.refit(), outcome.link, intercept))
 
     def r(self) -> Candidate:

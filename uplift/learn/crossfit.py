@@ -14,6 +14,7 @@ from uplift.arrays import Array, thin
 from uplift.errors import UpliftError
 from uplift.learn.basis import Basis, Kind, Term, feature_terms, level_table
 from uplift.learn.features import CELLS, Feature
+from uplift.learn.products import fit_products
 from uplift.learn.smooth import Smooth, fit_smooth
 from uplift.learn.target import Target, to_margin
 from uplift.learn.trees import LARGE, Boosting, Trees
@@ -114,13 +115,15 @@ def cross_fit(
     *,
     smooth: bool = True,
     trees: bool = True,
+    products: bool = False,
     factors: tuple[Array, ...] = (),
     tree_rows: int | None = None,
 ) -> CrossFit:
     """Fit `target` once per fold and predict every row of the design, less any offset.
 
     Each of `factors` (integer codes, such as the arm) gets free intercepts, which are returned
-    apart and are not in the predictions. Trees see at most `tree_rows` rows.
+    apart and are not in the predictions. Trees see at most `tree_rows` rows. With `products`, each
+    fold finds its own interactions in place of the design's.
     """
     folds = design.folds_of(target.rows)
     rows = design.rows if len(target.rows) == len(design.rows) else design.rows.take(target.rows)
@@ -136,7 +139,7 @@ def cross_fit(
         ]
         codes = rows.plus(np.array(factors)[:, target.rows]).codes if factors else rows.codes
         basis = replace(design.basis, terms=design.basis.terms + fixed)
-        whole, parts = fit_smooth(basis, codes, target, folds)
+        whole, parts = (fit_products if products else fit_smooth)(basis, codes, target, folds)
         whole, intercepts = whole.without(extra)
         parts = [_recentre(part, extra, intercepts, factors) for part in parts]
         for table, factor in zip(intercepts, factors, strict=True):
