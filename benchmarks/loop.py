@@ -12,12 +12,15 @@ from sklearn.preprocessing import StandardScaler
 
 from harness import workspace
 from peers import REGULARISED, causalml_x, lightgbm, numeric
+from uplift.decide.assign import assign
+from uplift.decide.economics import Economics
 from uplift.simulate.cafe import FEATURES
 from uplift_flows.steps.context import Context
 from uplift_flows.steps.cycle import cycle
 from uplift_flows.steps.world import WINDOW_DAYS, World
 
 CUSTOMERS, CAMPAIGNS, BUDGET = 60_000, 12, 5000.0
+CEILING = "oracle with our holdout and exploration"
 
 
 def simulate(context: Context, seed: int) -> pd.DataFrame:
@@ -53,6 +56,15 @@ def simulate(context: Context, seed: int) -> pd.DataFrame:
         profit = world.true_profit(effect)
         name = cycle(context, world.program.name, clock).data["target"]["campaign"]
         row = {"uplift": profit[world.send(name, effect)[0]].sum()}
+        known = assign(
+            np.flatnonzero(allowed),
+            cafe.baseline[allowed],
+            effect[allowed, None],
+            Economics.of(world.program),
+            world.program.campaign,
+            (seed, index),
+        )
+        row[CEILING] = profit[allowed][known.arm == 1].sum()
         for rival, score in ({"oracle": by_return(cafe.baseline, effect)} | ranks).items():
             order = np.argsort(-score)
             order = order[allowed[order] & (score[order] > 0)]
@@ -75,5 +87,5 @@ if __name__ == "__main__":
         totals = pd.concat(simulate(Context(database), seed) for seed in seeds).sum()
     shares = (totals / totals["oracle"]).sort_values(ascending=False)
     print(shares.to_string(float_format="{:.1%}".format))
-    best = shares.drop(["oracle", "uplift"]).max()
+    best = shares.drop(["oracle", CEILING, "uplift"]).max()
     print(f"Regret, to the best rival's: {(1 - shares['uplift']) / (1 - best):.2f}")
