@@ -37,10 +37,16 @@ class Estimate:
     def estimable(self) -> bool:
         return math.isfinite(self.estimate)
 
+    @property
+    def plain(self) -> str:
+        """A format with no exponent, and decimals enough for two digits of the interval's width."""
+        width = self.high - self.low
+        return f"z,.{max(0, 1 - math.floor(math.log10(width))) if width > 1e-12 else 4}f"
+
     def __format__(self, spec: str) -> str:
         if not self.estimable:
             return "not estimable"
-        spec = spec or ".4g"
+        spec = spec or self.plain
         return f"{self.estimate:{spec}} ({self.low:{spec}} to {self.high:{spec}})"
 
 

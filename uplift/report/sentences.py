@@ -26,7 +26,7 @@ def ranking(evidence: Evidence) -> str:
     verdict = "proven: it beat" if evidence.proven else "unproven: it did not beat"
     return (
         f"The ranking is {verdict} a random order on {evidence.evaluation.n:,} held-out rows, "
-        f"with Qini {evidence.evaluation.qini:.3g}."
+        f"with Qini {evidence.evaluation.qini}."
     )
 
 
