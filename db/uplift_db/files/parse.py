@@ -91,11 +91,8 @@ def _read_csv(
     duck.execute(
         f"CREATE TABLE cells AS SELECT {aliases} FROM raw WHERE rowid > {start} AND {filled}"
     )
-    last = duck.execute(
-        f"SELECT coalesce({', '.join(columns)}) FROM cells ORDER BY rowid DESC LIMIT 1"
-    )
-    if (label := last.fetchone()) and label[0].casefold().rstrip(":") in _TOTALS:
-        raise UpliftError(f"The last row of {path} is a total ({label[0]!r}). Remove it.")
+    _refuse_headless(duck, header[0], path)
+    _refuse_total(duck, path)
     named = {}
     for place, (column, name) in enumerate(zip(columns, header, strict=True), 1):
         stray = (
@@ -115,6 +112,39 @@ def _read_csv(
         for column, name in named.items()
     )
     return duck.sql(f"SELECT {select} FROM cells").to_arrow_reader(_BATCH_ROWS)
+
+
+def _refuse_headless(duck: duckdb.DuckDBPyConnection, name: str | None, path: Path) -> None:
+    """A first cell that is spelled like the one under it is a value, which would be lost."""
+    [(below,)] = duck.sql("SELECT first(c0 ORDER BY rowid) FROM cells").fetchall()
+    shapes = {re.sub(r".+@.+|[\da-fA-F]*\d[\da-fA-F]*", "0", cell or "") for cell in (name, below)}
+    if len(shapes) == 1 and "0" in shapes.pop():
+        raise UpliftError(f"{path} seems to have no header: it starts with {name!r}. Add one.")
+
+
+def _refuse_total(duck: duckdb.DuckDBPyConnection, path: Path) -> None:
+    """A last row is a total if it says so, or has no id and adds up a column."""
+    for place, *cells in duck.sql(
+        "SELECT rowid, * FROM cells WHERE rowid = (SELECT max(rowid) FROM cells)"
+    ).fetchall():
+        label = next(filter(None, cells))
+        total = label.casefold().rstrip(":") in _TOTALS
+        if not total and not re.search(r"\d", cells[0] or ""):
+            sums = duck.sql(
+                f"""
+                WITH numbers AS (
+                    SELECT rowid = {place} AS last,
+                        try_cast(replace(COLUMNS(*), ',', '.') AS DOUBLE) FROM cells
+                )
+                SELECT count_if(COLUMNS('^c') > 0) > 5
+                    AND abs(sum(COLUMNS('^c')) - 2 * max(COLUMNS('^c'))) < 0.005
+                    AND max(COLUMNS('^c')) = max(COLUMNS('^c')) FILTER (last)
+                FROM numbers
+                """
+            )
+            total = any(sums.fetchall()[0])
+        if total:
+            raise UpliftError(f"The last row of {path} is a total ({label!r}). Remove it.")
 
 
 def _shape(plain: Path) -> tuple[str, int]:

@@ -6,7 +6,7 @@ from typing import Literal
 
 import duckdb
 
-from uplift.errors import UpliftError
+from uplift.errors import UpliftError, listing
 
 _MISSING = "'na', 'n/a', '#n/a', 'null', 'nan', '-', '\\n'"
 _WIDE, _NARROW = "０１２３４５６７８９．，－／：", "0123456789.,-/:"
@@ -86,7 +86,14 @@ class Cells:
 
     def _without_unit(self, separator: str, spelling: Spelling) -> str | None:
         """Money as its amount, and 15% as 0.15."""
-        percent = self._odd(".*%") is None
+        unit = f"translate(regexp_extract({self.value}, '[{_SIGNS}%]'), '￥円', '¥¥')"
+        [(units,)] = self.duck.execute(f"SELECT list(DISTINCT {unit}) FROM cells").fetchall()
+        if len(units := sorted(filter(None, units))) > 1:
+            raise UpliftError(
+                f"The column {self.name!r} mixes the units {listing(units)}. Convert them to one, "
+                f"or keep the column as text with --text {self.name!r}."
+            )
+        percent = units == ["%"]
         self.value = f"trim(regexp_replace({self.value}, '[{_SIGNS}%]', '', 'g'))"
         number = self._number(separator, spelling)
         return f"{number} / 100" if number and percent else number
