@@ -9,6 +9,7 @@ import pandas as pd
 
 from uplift.arrays import Array
 from uplift.errors import UpliftError, listing, near
+from uplift.estimate import total_se
 
 MAX_ARMS = 32
 
@@ -162,6 +163,24 @@ def _probabilities(propensity: Any, labels: list[Any], arm: Array, experiment: A
             f"1; found {got[bad][0]:g} in {bad.sum():,} rows."
         )
     if k == 2:
+        _refuse_chance_of_treatment(got, arm == 1)
         known[np.arange(n), 1 - arm] = 1 - got
     known[(got == 1)[:, None] & np.isnan(known)] = 0
     return known
+
+
+def _refuse_chance_of_treatment(got: Array, treated: Array) -> None:
+    """Other libraries take the chance of treatment for every row, which here biases the effect."""
+
+    def misfit(side: Array, chance: Array) -> float:
+        """How far a side's inverse probabilities are from summing to everyone."""
+        excess = (side / chance)[usable] - 1
+        return abs(excess.sum()) / max(total_se(excess), 1e-9)
+
+    usable = got < 1
+    flipped = np.where(usable, 1 - got, 1)
+    if misfit(~treated, got) > 6 and max(misfit(treated, got), misfit(~treated, flipped)) < 3:
+        raise UpliftError(
+            "The propensity is the probability of the arm that the row got, but these look like "
+            "the chance of treatment in every row. Use 1 - p in the control rows."
+        )

@@ -171,6 +171,18 @@ def test_rows_that_were_certain_of_their_arm_are_counted_and_left_out():
     assert abs(found.doubly_robust.estimate - 0.1) < 3 * found.doubly_robust.se
 
 
+def test_the_chance_of_treatment_is_not_taken_for_that_of_the_own_arm():
+    X, arm, y, _ = experiment(4000, share=lambda X: expit(X.b - 1))
+    with pytest.raises(UpliftError, match="1 - p in the control rows"):
+        uplift.evaluate(X.a, arm, y, "none", expit(X.b - 1))
+
+
+def test_a_false_claim_of_randomization_is_named(model):
+    X, arm, y, _ = experiment(3000, share=lambda X: expit(X.b))
+    assert "in 'b'" in UpliftModel("none").fit(X, arm, y, "randomized").evidence_.warnings[0]
+    assert model.evidence_.arms[0].imbalance is None
+
+
 def test_weighting_restores_balance():
     X, arm, y, _ = experiment(8000, share=lambda X: expit(X.b))
     balance = UpliftModel("none").fit(X, arm, y).evidence_.arms[0].balance[1]

@@ -52,6 +52,18 @@ class ArmDiagnostics:
             "left out of the average effect, and predictions for customers like them are guesses."
         )
 
+    @property
+    def imbalance(self) -> str | None:
+        worst = max(self.balance, key=lambda balance: balance.after)
+        chance = (1 / max(self.effective_treated, 1) + 1 / max(self.effective_control, 1)) ** 0.5
+        if worst.after < max(0.2, 6 * chance):
+            return None
+        return (
+            f"Even after weighting, those who got {self.arm!r} differ from control in "
+            f"{worst.feature!r}. If the arms were declared random, or their probabilities "
+            "logged, that is probably wrong."
+        )
+
 
 def diagnose(training: Training, nuisances: Nuisances, arm: int) -> ArmDiagnostics:
     observed, propensity = training.observed, nuisances.propensity

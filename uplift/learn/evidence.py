@@ -45,7 +45,7 @@ class Evidence:
 
     @property
     def warnings(self) -> list[str]:
-        found = [arm.warning for arm in self.arms if arm.warning]
+        found = [text for arm in self.arms if (text := arm.warning or arm.imbalance)]
         if not self.proven:
             found.append(
                 "The ranking is unproven: on held-out rows it did not beat a random order. "
