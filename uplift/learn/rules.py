@@ -101,12 +101,26 @@ def grow_rules(
     groups = comparison.groups
     return [
         Rule(
-            leaf.conditions,
+            _needed(leaf.conditions),
             len(rows := leaf.measured),
             len(rows) / len(held_out),
             Estimate.mean(comparison.effects[rows], None if groups is None else groups[rows]),
         )
         for leaf in ordered
+    ]
+
+
+def _needed(conditions: list[Condition]) -> list[Condition]:
+    """Less each bound that a later, tighter one implies."""
+    return [
+        first
+        for index, first in enumerate(conditions)
+        if not any(
+            (first.feature, first.operator) == (later.feature, later.operator)
+            and first.operator in ("<", ">=")
+            and first.nulls >= later.nulls
+            for later in conditions[index + 1 :]
+        )
     ]
 
 
