@@ -82,7 +82,7 @@ def record(
 
 @flow(flow_run_name="review {program}", persist_result=False)
 def review(
-    program: str, as_of: datetime | None = None, campaign: str | None = None
+    program: str, as_of: datetime | None = None, campaign: str | None = None, again: bool = False
 ) -> dict[str, Any]:
     """Compare realized with predicted lift, for every campaign that is due.
 
@@ -90,10 +90,13 @@ def review(
         program: The program's name.
         as_of: The time to judge what is due by. Leave empty for now.
         campaign: Review only this campaign; also repeats an invalid review.
+        again: Replace that campaign's review, whatever its verdict, after late or mended rows.
     """
     from uplift_flows.steps.review import review as step
 
-    return execute("review", program, lambda context: step(context, program, as_of, campaign))
+    return execute(
+        "review", program, lambda context: step(context, program, as_of, campaign, again)
+    )
 
 
 @flow(flow_run_name="cycle {program}", persist_result=False)

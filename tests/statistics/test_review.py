@@ -135,5 +135,6 @@ def test_a_window_keeps_local_time_and_dates_start_the_next_day():
 
 def test_a_silent_stretch_is_a_gap_unless_the_feed_always_has_them():
     week = np.array([90] * 5 + [0] * 2)
-    assert feed.gap(np.tile(week, 2), np.tile(week, 2)) is None
-    assert "9 days" in feed.gap(np.tile(week, 2), np.r_[week, np.zeros(7)])
+    assert feed.gap(np.tile(week, 2), np.tile(week, 2), 14) is None
+    assert feed.gap(np.tile(week, 2), np.r_[week, week, np.zeros(14)], 14) is None
+    assert "9 days" in feed.gap(np.tile(week, 2), np.r_[week, np.zeros(7)], 14)

@@ -69,14 +69,29 @@ def test_a_review_waits_for_the_window_the_settling_and_the_feed(shop):
     assert shop.run(review, day(31)).data["reviews"] == []
 
 
-def test_a_hole_in_the_feed_is_invalid_until_it_is_filled(shop):
+@pytest.mark.parametrize(("stops", "resumes"), [(3, 14), (11, 20)])
+def test_a_hole_in_the_feed_is_invalid_until_it_is_filled(shop, stops, resumes):
     started(shop.open(600))
     daily = "INSERT INTO orders SELECT id, '{}'::timestamptz + d * interval '1 day' FROM customers, generate_series({}, {}) d WHERE id % 25 = (d + 25) % 25"
-    shop.sql(daily.format(day(0), -14, 3) + ";" + daily.format(day(0), 14, 15))
-    assert shop.run(review, day(16)).data["reviews"][0]["verdict"] == "invalid"
+    shop.sql(daily.format(day(0), -14, stops) + ";" + daily.format(day(0), resumes, 21))
+    assert shop.run(review, day(22)).data["reviews"][0]["verdict"] == "invalid"
     assert shop.one("SELECT count(*) FROM uplift.impact") == 0
-    shop.sql(daily.format(day(0), 4, 13))
-    assert shop.run(review, day(16), "c").data["reviews"][0]["verdict"] != "invalid"
+    shop.sql(daily.format(day(0), stops + 1, 13))
+    assert shop.run(review, day(22), "c").data["reviews"][0]["verdict"] != "invalid"
+
+
+def test_late_rows_change_a_review_only_when_it_is_made_again(shop):
+    started(shop.open(600)).respond("c")
+
+    def lift(**options):
+        return shop.run(review, day(16), "c", **options).data["reviews"][0]["realized_lift"]
+
+    first = lift()
+    shop.sql(
+        f"INSERT INTO orders SELECT customer_id::int, '{day(3)}' FROM uplift.assignments WHERE arm = 'coupon'"
+    )
+    assert lift() == first < lift(again=True) - 0.4
+    assert shop.one("SELECT n_campaigns FROM uplift.impact") == 1
 
 
 def test_events_that_match_nobody_are_invalid(shop):

@@ -5,13 +5,20 @@ import numpy as np
 from uplift.arrays import Array
 
 
-def gap(before: Array, during: Array) -> str | None:
-    """Whether a feed that was busy nearly every day fell silent for days; both are daily counts."""
+def gap(before: Array, since: Array, days: int) -> str | None:
+    """Whether a feed that was busy nearly every day fell silent in a window of `days`.
+
+    `before` and `since` are daily counts on either side of the window's start.
+    """
     steady = np.count_nonzero(before) >= 0.7 * len(before) and np.median(before) >= 20
-    silent = _longest_silence(during)
-    if steady and silent >= max(4, 2 * _longest_silence(before) + 1):
+    usual = _longest_silence(before)
+    if not since[max(days - usual - 2, 0) : days].any():
+        # A silence at the window's end counts for as long as it lasted.
+        days += int(np.append(since[days:], 1).astype(bool).argmax())
+    silent = _longest_silence(since[:days])
+    if steady and silent >= max(4, 2 * usual + 1):
         return (
-            f"The outcome feed has no events for {silent} days of the window, though it had them "
+            f"The outcome feed falls silent in the window for {silent} days, though it had events "
             "daily before. Load the missing rows, then review this campaign again by name."
         )
     return None

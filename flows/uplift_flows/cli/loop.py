@@ -48,10 +48,13 @@ def review(
     program: Program,
     as_of: AsOf = None,
     campaign: Annotated[str | None, typer.Option(metavar="NAME", help="Only this one.")] = None,
+    again: Annotated[
+        bool, typer.Option("--again", help="Replace its review, after late or mended rows.")
+    ] = False,
     json: Json = False,
 ) -> None:
     """Compare realized with predicted lift for each campaign that is due."""
-    run_flow("review", json, program, as_of=as_of, campaign=campaign)
+    run_flow("review", json, program, as_of=as_of, campaign=campaign, again=again)
 
 
 @app.command()

@@ -38,10 +38,13 @@ def review(
     name: str,
     as_of: datetime | None = None,
     campaign: str | None = None,
+    again: bool = False,
     *,
     strict: bool = True,
 ) -> Result:
     """One campaign's fault stops no other review; if `strict`, it is raised when none was made."""
+    if again and campaign is None:
+        raise UpliftError("Name the campaign to review again, with --campaign.")
     moment = context.moment(as_of, context.program(name).program)
     with context.database.begin() as connection:
         if campaign is None:
@@ -55,8 +58,10 @@ def review(
     for row in rows:
         if row.status in ("draft", "cancelled"):
             raise UpliftError(f"The campaign {row.campaign!r} is {row.status}; it has no review.")
-        if row.status == "reviewed" and (row.verdict != "invalid" or row.pruned):
+        if row.status == "reviewed" and (row.pruned or not (again or row.verdict == "invalid")):
             _report(context, row, result)
+            repeat = "its rows are pruned" if row.pruned else "--again reads the outcomes anew"
+            result.lines.append(f"This is the stored review; {repeat}.")
             continue
         try:
             context.stage(f"review {row.campaign}", _Reviewer(context, row, moment, result).run)
@@ -98,7 +103,7 @@ class _Reviewer:
             window = outcome_window(
                 row.starts_at, days, zone, sources.outcome_time().type == "date"
             )
-            if not self._due(sources, window):
+            if not (last := self._feed_if_due(sources, window)):
                 return
             stored = frozen.load(database, row)
             outcomes = self._outcomes(sources, window, stored.key)
@@ -110,20 +115,22 @@ class _Reviewer:
             before = Window(
                 window.start - max(window.end - window.start, timedelta(14)), window.start
             )
-            gap = feed.gap(sources.events_per_day(before), sources.events_per_day(window))
+            since = Window(window.start, min(last, window.end + timedelta(14)))
+            gap = feed.gap(sources.events_per_day(before), sources.events_per_day(since), days)
         self._conclude(stored, _Outcomes(outcomes.y, outcomes.doubt or gap))
 
-    def _due(self, sources: Sources, window: Window) -> bool:
+    def _feed_if_due(self, sources: Sources, window: Window) -> datetime | None:
+        """How far the feed has come, if that is far enough."""
         program, name = self.program, self.row.campaign
         due = days_after(window.end, program.outcome.settle_days, program.zone)
         if self.moment < due:
             self._wait(f"{name!r} is due for review at {local(due, program)}.", self.result.lines)
             if window.start + timedelta(days=1) <= self.moment:
                 self._look_for_harm(sources, Window(window.start, min(self.moment, window.end)))
-            return False
+            return None
         last = sources.last_event(max(self.moment, self.context.database.now()) + _LATE)
         if last is not None and last >= due:
-            return True
+            return last
         reached = f"stops at {local(last, program)}" if last else "is empty"
         reason = f"{name!r} cannot be reviewed until the outcome feed passes {local(due, program)}"
         if self.moment - (last or window.start) < _LATE * (
@@ -133,7 +140,7 @@ class _Reviewer:
         else:
             self._wait(f"{reason}, and it {reached}: it may have stalled.", self.result.warnings)
             self.result.events.append(("feed.stalled", {"campaign": name, "last_event": last}))
-        return False
+        return None
 
     def _wait(self, reason: str, where: list[str]) -> None:
         self.result.data["waiting"].append({"campaign": self.row.campaign, "reason": reason})
