@@ -1,6 +1,8 @@
 """A program's history, audience, exclusions and outcome events, read and checked.
 
 Customers are matched across sources by `key`, a 64-bit hash of the id that Postgres computes.
+`loose` is the key of the id in lower case and without leading zeros. It decides only whom to leave
+alone, where a wrong match costs far less than a missed one.
 """
 
 from collections.abc import Iterator
@@ -20,15 +22,20 @@ from uplift_db.database import literal
 from uplift_db.snapshot import Snapshot
 
 MAX_AUDIENCE = 100_000_000
+_SPELLINGS = {"integer": "^-?[0-9]+$", "uuid": "^[0-9a-f]{8}-"}
 
 
 def key_of(expression: str) -> str:
     return f'hashtextextended({expression} COLLATE "C", 0)'
 
 
+def _loose_key_of(expression: str) -> str:
+    return key_of(f"""lower(ltrim({expression} COLLATE "C", '0'))""")
+
+
 @dataclass(frozen=True)
 class Shard:
-    """Some rows of a source: `about` holds id, key, unit and, from history, what happened."""
+    """Some rows of a source: `about` holds id, key, loose, unit and, from history, the results."""
 
     about: pa.Table
     features: pa.Table
@@ -76,28 +83,26 @@ class Sources:
         return self._read(source, features, columns)
 
     def excluded(self) -> Array:
-        """Keys of customers who must not be contacted."""
-        exclude = self.program.audience and self.program.audience.exclude
-        if not exclude:
+        """The keys, exact and loose, of customers who must not be contacted."""
+        audience = self.program.audience
+        if not (audience and audience.exclude):
             return np.zeros(0, np.int64)
-        source = self.snapshot.source(exclude)
+        source = self.snapshot.source(audience.exclude)
         customer = self.matching_id(source)
-        sql = f"SELECT {customer} AS id FROM {source.sql} WHERE {customer} IS NOT NULL"
-        audience = self.snapshot.source(self.program.need_audience().source)
-        if (reference := audience.column(self.program.id)).kind == "text":
-            # Spreadsheets drop leading zeros, and that must not undo an opt-out.
-            sql = f"""
-                WITH listed AS ({sql}), widths AS (
-                    SELECT DISTINCT length({reference.label()}) AS width FROM {audience.sql}
-                    WHERE {reference.label()} LIKE '0%' UNION SELECT 0
-                )
-                SELECT id FROM listed UNION ALL
-                SELECT repeat('0', width - length(ltrim(id, '0'))) || ltrim(id, '0')
-                FROM listed, widths WHERE id ~ '^[0-9]+$'
-            """
-        return self.snapshot.table(f"SELECT {key_of('id')} AS key FROM ({sql}) ids")[
-            "key"
-        ].to_numpy()
+        listed = f"FROM {source.sql} WHERE {customer} IS NOT NULL"
+        keys = self.snapshot.table(
+            f"SELECT {key_of(customer)} AS key, {_loose_key_of(customer)} AS loose {listed}"
+        )
+        reference = self.snapshot.source(audience.source).column(self.program.id)
+        spelling = _SPELLINGS.get(reference.kind)
+        fits = f"SELECT 1 {listed} AND {customer} ~ '{spelling}' LIMIT 1"
+        if len(keys) and spelling and not self.snapshot.row(fits):
+            raise UpliftError(
+                f"No opt-out could match: the audience's {reference.name!r} is {reference.type}, "
+                f"and none in {audience.exclude} is spelled as one. Make the two alike in a SELECT."
+            )
+        key, loose = (column.to_numpy() for column in keys.columns)
+        return np.append(key, loose[loose != key])
 
     def outcome_time(self) -> Column:
         outcome = self.program.outcome
@@ -175,6 +180,8 @@ class Sources:
         program = self.program
         customer = self.matching_id(source)
         about = {"id": (program.id, customer), "key": (program.id, key_of(customer))} | extra
+        if source.column(program.id).kind == "text":
+            about["loose"] = (program.id, _loose_key_of(customer))
         if program.cluster:
             # A customer with no cluster is one of their own.
             cluster = source.column(program.cluster).label()
@@ -188,7 +195,7 @@ class Sources:
             head = dict(zip(about, table.columns, strict=False))
             for alias, column in head.items():
                 _refuse_gaps(source, about[alias][0], column)
-            head.setdefault("unit", head["key"])
+            head = dict.fromkeys(("loose", "unit"), head["key"]) | head
             rest = [_narrow(column) for column in table.columns[len(about) :]]
             total += len(table)
             if not total:

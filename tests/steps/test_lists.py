@@ -231,3 +231,68 @@ def test_one_customer_is_found_through_the_index(shop, view):
     shop.run(target)
     plan = shop.sql(f"EXPLAIN SELECT * FROM uplift.{view} WHERE customer_id = '7'").iloc[:, 0]
     assert plan.str.contains("Index Cond: .customer_id = '7'").any()
+
+
+def spell(shop, expression):
+    shop.sql(
+        "ALTER TABLE orders ALTER id TYPE text; ALTER TABLE opt_outs ALTER id TYPE text; "
+        f"DROP VIEW IF EXISTS spelled; CREATE VIEW spelled AS SELECT {expression} AS id, a, b, region FROM customers"
+    )
+    shop.apply(history=None, audience={"source": "spelled"})
+
+
+@pytest.mark.parametrize(
+    "spellings",
+    [("to_char(id, 'FM000')", "id"), ("id", "to_char(id, 'FM000')"), ("'M' || id", "'m' || id")],
+)
+def test_respelled_ids_are_not_contacted_twice(cold, spellings):
+    for name, expression in zip("ab", spellings, strict=True):
+        spell(cold, expression)
+        cold.run(target, campaign=name)
+    assert cold.one("SELECT count(*) FROM uplift.assignments") == 600
+
+
+def test_ids_that_differ_only_in_case_each_get_their_wave(cold):
+    spell(cold, "CASE id % 2 WHEN 0 THEN 'm' ELSE 'M' END || id / 2")
+    cold.apply(history=None, audience={"source": "spelled"}, campaign={"waves": 2})
+    assert sum(cold.run(target, campaign=name).data["n_audience"] for name in "ab") == 600
+
+
+def test_an_opt_out_holds_in_any_letter_case_before_and_after_the_list(cold):
+    spell(cold, "'User' || id || '@example.org'")
+    opt_out = "INSERT INTO opt_outs SELECT 'USER' || id || '@example.org' FROM customers WHERE {}"
+    cold.sql(opt_out.format("id <= 100"))
+    assert cold.run(target).data["n_audience"] == 500
+    cold.sql(opt_out.format("id > 100"))
+    cold.run(refresh_opt_outs)
+    assert not cold.to_send()
+
+
+def test_opt_outs_that_cannot_match_are_refused_and_those_that_do_not_are_named(cold):
+    cold.sql("ALTER TABLE opt_outs ALTER id TYPE text; INSERT INTO opt_outs VALUES ('M-1')")
+    with pytest.raises(UpliftError, match="No opt-out could match"):
+        cold.run(target)
+    spell(cold, "'N-' || id")
+    assert "No opt-out is in the audience" in cold.run(target).warnings[0]
+
+
+def test_a_campaign_without_contacts_is_not_published_and_holds_nobody(cold):
+    assert "nothing was published" in cold.run(target, budget=0).data["reason"]
+    assert cold.one("SELECT count(*) FROM uplift._chunks") == 0
+    assert cold.run(target).data["n_audience"] == 600
+
+
+def test_a_list_that_takes_the_place_of_an_unexpired_one_says_so(cold):
+    cold.apply(history=None, campaign={"waves": 2})
+    assert not cold.run(target, campaign="a").warnings
+    assert "takes the place of 'a'" in cold.run(target, campaign="b").warnings[0]
+
+
+def test_a_draft_of_a_dropped_arm_is_refused_and_other_changes_are_named(cold):
+    cold.apply(history=None, campaign={"approval": True})
+    cold.run(target, campaign="c")
+    cold.apply(history=None, campaign={"approval": True}, arms={"gift": {}})
+    with pytest.raises(UpliftError, match="'coupon', which the program no longer has"):
+        cold.run(approve, "c")
+    cold.apply(history=None, campaign={"approval": True, "budget": 1})
+    assert "campaign.budget" in cold.run(approve, "c").warnings[0]

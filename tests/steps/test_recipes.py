@@ -103,11 +103,12 @@ def test_households_are_assigned_together_and_wait_together(shop):
     assert rows.groupby("home").arm.nunique().max() == 1
     assert 550 < (rows.arm == "coupon").sum() <= 600
     assert covers(found, 0.3 * (rows.a[rows.recommended_arm == "coupon"] > 0).mean())
-    shop.sql("INSERT INTO customers VALUES (9001, 0, 1, 1, 'north'), (9002, NULL, 1, 1, 'north')")
+    shop.sql(
+        "INSERT INTO customers SELECT n, CASE n WHEN 9000 THEN 0 END, 1, 1, 'north' FROM generate_series(9000, 9020) n"
+    )
     shop.run(target, day(3), "next")
-    assert shop.sql(
-        "SELECT customer_id FROM uplift.assignments WHERE campaign = 'next'"
-    ).customer_id.tolist() == ["9002"]
+    found = shop.sql("SELECT customer_id::int FROM uplift.assignments WHERE campaign = 'next'")
+    assert sorted(found.customer_id) == list(range(9001, 9021))
 
 
 def test_a_cold_start_experiments_within_its_budget_and_then_learns(shop):

@@ -4,7 +4,7 @@ Run it once per release that changes a format, against the oldest Postgres suppo
 replace an earlier release's dump.
 """
 
-import gzip
+import lzma
 import subprocess
 import sys
 from importlib.metadata import version
@@ -35,5 +35,5 @@ for start, name in ((0, "done"), (16, "open")):
 options = ["--no-owner", "--no-privileges", "--rows-per-insert=1000"]
 dump = subprocess.check_output(["pg_dump", *options, sys.argv[1]], text=True)
 plain = "".join(line for line in dump.splitlines(True) if not line.startswith(("\\", "--")))
-path = Path(__file__).with_name(f"{version('uplift-campaigns')}.sql.gz")
-path.write_bytes(gzip.compress(plain.encode(), mtime=0))
+path = Path(__file__).with_name(f"{version('uplift-campaigns')}.sql.xz")
+path.write_bytes(lzma.compress(plain.encode()))

@@ -1,4 +1,4 @@
-import gzip
+import lzma
 import os
 import uuid
 
@@ -19,13 +19,13 @@ from uplift_flows.steps.target import target
 
 
 @pytest.mark.parametrize(
-    "dump", sorted(ROOT.glob("tests/stored/*.sql.gz")), ids=lambda path: path.name
+    "dump", sorted(ROOT.glob("tests/stored/*.sql.xz")), ids=lambda path: path.name
 )
 def test_what_a_release_stored_still_opens_scores_and_reviews(dump, tmp_path):
     with new_database(f"stored_{uuid.uuid4().hex}") as url:
         shop = Shop(Context(Database(url)))
         with connect(shop.database.engine) as connection, connection.begin():
-            verbatim(connection, gzip.decompress(dump.read_bytes()).decode())
+            verbatim(connection, lzma.decompress(dump.read_bytes()).decode())
         with connect(shop.database.engine) as connection:
             migrate.upgrade(connection)
         query = "SELECT uplift, baseline FROM uplift.scores ORDER BY program, customer_id, arm"

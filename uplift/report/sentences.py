@@ -46,8 +46,9 @@ def plan(preview: Preview) -> list[str]:
     else:
         lines.append(f"The best budget is {preview.best_budget:,.0f}; more would not earn more.")
     lines.append(
-        f"The best single arm for everyone, {preview.single_arm!r} with no holdout, would cost "
-        f"{preview.single_arm_cost:,.0f} for an extra profit of {preview.single_arm_profit:,.0f}."
+        f"The best single arm for everyone, {preview.single_arm!r} with no holdout or limits, "
+        f"would cost {preview.single_arm_cost:,.0f} for an extra profit of "
+        f"{preview.single_arm_profit:,.0f}."
     )
     return lines
 

@@ -31,6 +31,13 @@ def apply(context: Context, program: Program) -> Result:
         bulk.sweep(context.database, "_assignments")
         check.notes.append("The demo program of this name was removed.")
     differences = changes(before.program, program) if before else []
+    if before and program.history and program.history == before.program.history:
+        was, days = before.program.outcome.window_days, program.outcome.window_days
+        if was and days and was != days:
+            check.notes.append(
+                f"The history's outcome is now taken as that of {days} days, not {was}. "
+                "Recount it before training, or predictions will be for the wrong window."
+            )
     same = before is not None and before.version == now.version
     return Result(
         {"program": program.name, "program_version": now.version, "changes": differences},
@@ -88,11 +95,11 @@ class _Check:
                 self._ids(source, unique=section is program.audience)
         if mixed := [name for name, kinds in is_text.items() if len(kinds) > 1]:
             self.problems.append(f"{listing(mixed)} is text in only one of history and audience.")
-        for text in (program.audience and program.audience.exclude, outcome.source):
-            if text:
-                with self._noting():
-                    self.sources.matching_id(self.reader.source(text))
+        with self._noting():
+            self.sources.excluded()
         if outcome.source:
+            with self._noting():
+                self.sources.matching_id(self.reader.source(outcome.source))
             with self._noting():
                 self.sources.outcome_time()
             if outcome.amount:

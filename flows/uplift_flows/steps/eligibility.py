@@ -35,6 +35,8 @@ class Eligibility:
     excluded: Keys
     busy: Keys
     """Customers, and their clusters, whose window in another campaign is open."""
+    loosely: bool
+    """Whether ids that differ in case or leading zeros are taken for one busy customer."""
 
     @classmethod
     def of(
@@ -45,23 +47,28 @@ class Eligibility:
         open_: list[Row],
         excluded: Array,
     ) -> "Eligibility":
-        busy = []
+        busy, loosely = [], True
         for row in open_:
             if not row.pruned:
-                table = frozen.column(database, row, ["key", "unit"])
-                key, unit = table["key"].to_numpy(), table["unit"].to_numpy()
+                table = frozen.column(database, row, ["key", "loose", "unit"])
+                key, loose, unit = (column.to_numpy() for column in table.columns)
                 busy += [key, pd.unique(unit[unit != key]), np.array(row.held, np.int64)]
+                # Two such ids in one campaign show that the spelling tells customers apart.
+                if (loose != key).any() and (loosely := loosely and pd.Index(loose).is_unique):
+                    busy.append(loose[loose != key])
         # A campaign that was withdrawn unsent gives its wave back.
         ran = sum(row.origin == "target" and row.busy_until > row.starts_at for row in past)
-        return cls(program, ran % program.campaign.waves, Keys([excluded]), Keys(busy))
+        return cls(program, ran % program.campaign.waves, Keys([excluded]), Keys(busy), loosely)
 
-    def reasons(self, key: Array, unit: Array) -> Array:
+    def reasons(self, key: Array, loose: Array, unit: Array) -> Array:
         """Per customer: 0 if eligible, else 1 excluded, 2 in an open campaign, 3 another wave."""
         reason = np.zeros(len(key), np.int8)
         if (waves := self.program.campaign.waves) > 1:
             reason[scramble(unit, self.program.name, "wave") % np.uint64(waves) != self.wave] = 3
         reason[self.busy.holds(key)] = 2
+        if self.loosely and (loose != key).any():
+            reason[self.busy.holds(loose)] = 2
         if self.program.cluster:
             reason[self.busy.holds(unit)] = 2
-        reason[self.excluded.holds(key)] = 1
+        reason[self.excluded.holds(loose)] = 1
         return reason

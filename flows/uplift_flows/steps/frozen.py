@@ -29,12 +29,10 @@ def chance_columns(row: Row) -> list[str]:
 
 
 def column(database: Database, row: Row, names: list[str]) -> pa.Table:
-    """Columns of the decisions, with a chunk per stored one. `unit` needs `key` beside it."""
+    """Columns of the decisions, a chunk per stored one. `loose` and `unit` need `key` too."""
     table = pa.concat_tables(chunks.read(database, row.campaign_id, "decisions", names))
-    if "unit" in names:  # NULL where a customer is their own unit
-        table = table.set_column(
-            names.index("unit"), "unit", pc.coalesce(table["unit"], table["key"])
-        )
+    for name in {"loose", "unit"}.intersection(names):  # NULL where it equals the key
+        table = table.set_column(names.index(name), name, pc.coalesce(table[name], table["key"]))
     return table
 
 

@@ -2,7 +2,8 @@
 
 from typing import IO
 
-from uplift.errors import UpliftError
+from uplift.errors import UpliftError, listing
+from uplift.program import changes
 from uplift.review.window import days_after
 from uplift_db import bulk, campaigns
 from uplift_db.database import Row, lock_program
@@ -15,7 +16,7 @@ from uplift_flows.steps.eligibility import Keys
 
 def approve(context: Context, name: str, campaign: str) -> Result:
     """Publish a draft. If its start has passed, its window moves to when it can be sent."""
-    context.program(name)
+    latest = context.program(name).program
     with context.database.begin() as connection:
         lock_program(connection, name)
         row = campaigns.get(connection, name, campaign)
@@ -32,6 +33,11 @@ def approve(context: Context, name: str, campaign: str) -> Result:
                     "could contact customers twice. Cancel one of them."
                 )
         program = context.program(name, row.program_version).program
+        if dropped := [arm for arm in program.treatments if arm not in latest.treatments]:
+            raise UpliftError(
+                f"The draft {campaign!r} offers {listing(dropped)}, which the program no longer "
+                "has. Cancel it, and target again."
+            )
         now = context.database.now()
         delayed = days_after(now, program.campaign.start_delay_days, program.zone)
         starts_at = max(row.starts_at, delayed)
@@ -45,6 +51,7 @@ def approve(context: Context, name: str, campaign: str) -> Result:
     return Result(
         data,
         [line, *([f"{withdrawn:,} customers have opted out since."] if withdrawn else [])],
+        [f"It was decided before this change: {change}" for change in changes(program, latest)],
         events=[("campaign.published", data | {"n_to_send": row.n_to_send})],
     )
 
@@ -96,5 +103,5 @@ def _opted_out(context: Context, row: Row) -> list[str]:
         return []
     with snapshot(context.database.source, program.timezone) as reader:
         excluded = Keys([Sources(reader, program).excluded()])
-    listed = frozen.column(context.database, row, ["key", "customer_id"])
-    return listed["customer_id"].filter(excluded.holds(listed["key"].to_numpy())).to_pylist()
+    listed = frozen.column(context.database, row, ["key", "loose", "customer_id"])
+    return listed["customer_id"].filter(excluded.holds(listed["loose"].to_numpy())).to_pylist()

@@ -13,6 +13,8 @@ from uplift.arrays import Array
 from uplift.decide.assign import shown_arm
 from uplift.decide.economics import Economics, pick
 from uplift.errors import UpliftError
+from uplift.program import Program
+from uplift.review.window import days_after
 from uplift_db import bulk, campaigns, chunks
 from uplift_db.database import Connection, Row, insert, lock_program, next_id
 from uplift_db.wire import Encoded, as_binary
@@ -100,6 +102,10 @@ class Publication:
         connection.commit()
         return stored, True
 
+    def withdraw(self) -> None:
+        self.frozen.result()
+        self.connection.rollback()
+
     def _totals(self, decided: Decided) -> dict[str, Any]:
         economics, n = decided.economics, len(decided.arm)
         counts = np.bincount(decided.arm, minlength=len(economics.labels))
@@ -143,12 +149,19 @@ def describe(context: Context, row: Row, created: bool) -> Result:
             f"The campaign {row.campaign!r} {state if row.origin == 'target' else 'is recorded'}: "
             f"{row.n_to_send:,} of {row.n_audience:,} customers on a contact, expected cost "
             f"{row.expected_cost:,.2f}{profit}.",
-            "Its outcomes are in, so it is due for review."
-            if row.origin == "backtest"
-            else f"Outcomes count from {local(row.starts_at, program)} "
-            f"to {local(row.ends_at, program)}.",
+            _when(row, program),
         ],
     )
+
+
+def _when(row: Row, program: Program) -> str:
+    if row.origin == "backtest":
+        return "Its outcomes are in, so it is due for review."
+    first = days_after(row.ends_at, -program.need_window(), program.zone)
+    counted = f"Outcomes count from {local(first, program)} to {local(row.ends_at, program)}."
+    if first.astimezone(program.zone).date() == row.starts_at.astimezone(program.zone).date():
+        return counted
+    return f"{counted} They have only dates, so those of the start day are left out."
 
 
 def _windows(rows: list[Row]) -> set[tuple[object, ...]]:
@@ -175,10 +188,11 @@ def _encode(decided: Decided, part: slice) -> tuple[Encoded, bytes]:
         "segment": decided.scorer.segments(baseline, uplift, profit).astype(np.int16),
     }
     listed = {"expected_profit": pa.array(profit, from_pandas=True), "rank": decided.rank[part]}
-    unit = scores.unit[part]
+    key, loose, unit = scores.key[part], scores.loose[part], scores.unit[part]
     frozen = {
-        "key": scores.key[part],
-        "unit": pa.array(unit, mask=unit == scores.key[part]),
+        "key": key,
+        "loose": pa.array(loose, mask=loose == key),
+        "unit": pa.array(unit, mask=unit == key),
         "shown": shown,
     }
     frozen |= {f"chance_{arm}": column for arm, column in enumerate(chances.T)}

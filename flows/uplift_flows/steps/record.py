@@ -58,7 +58,7 @@ def record(
     shards = [Shard(rows.about[part], rows.features[part]) for part in parts]
     scores = context.stage(
         "score the campaign",
-        lambda: Scores.join(list(scorer.stream(shards, lambda _, s: s)), bool(program.cluster)),
+        lambda: Scores.join(list(scorer.stream(shards, lambda _, s: s))),
     )
     estimated = not (history.propensity or history.randomized)
     observed = Observed(

@@ -57,9 +57,9 @@ def _score(context: Context, scorer: Scorer, economics: Economics) -> Result:
             with closing(rows(sources)) as encoded:
                 table = bulk.fill_partition(connection, "_scores", run_id, encoded)
         with bulk.indexing(connection, table):
-            scores = Scores.join(parts, bool(program.cluster))
+            scores = Scores.join(parts)
             parts.clear()
-            eligible = eligibility.reasons(scores.key, scores.unit) == 0
+            eligible = eligibility.reasons(scores.key, scores.loose, scores.unit) == 0
             ahead = outlook(scorer, program.campaign, scores, eligible)
         lock_program(connection, program.name)
         run(connection, "DELETE FROM uplift._score_runs WHERE program = :name", name=program.name)

@@ -32,6 +32,7 @@ class Scores:
 
     ids: pa.ChunkedArray
     key: Array
+    loose: Array
     unit: Array
     baseline: Array
     uplift: Array
@@ -42,16 +43,19 @@ class Scores:
         return len(self.key)
 
     @classmethod
-    def join(cls, parts: list["Scores"], clustered: bool) -> "Scores":
+    def join(cls, parts: list["Scores"]) -> "Scores":
         def whole(name: str, axis: int = 0) -> Array:
             return np.concatenate([getattr(part, name) for part in parts], axis)
 
         ids = pa.chunked_array([chunk for part in parts for chunk in part.ids.chunks], pa.string())
         key = whole("key")
         refuse_repeats(key, ids, "The source needs one row per customer")
-        unit = whole("unit") if clustered else key
+        loose, unit = (
+            key if all(getattr(part, name) is part.key for part in parts) else whole(name)
+            for name in ("loose", "unit")
+        )
         samples = whole("sample_codes", 1), whole("sample_uplift")
-        return cls(ids, key, unit, whole("baseline"), whole("uplift"), *samples)
+        return cls(ids, key, loose, unit, whole("baseline"), whole("uplift"), *samples)
 
 
 @dataclass(frozen=True)
@@ -152,5 +156,8 @@ class Scorer:
             [pa.concat_arrays(shard.about["id"].chunks or [pa.array([], "utf8")])]
         )
         key = shard.array("key").copy()
-        unit = shard.array("unit").copy() if self.program.cluster else key
-        return Scores(ids, key, unit, baseline, uplift, codes, sample)
+        loose, unit = (
+            key if np.array_equal(other, key) else other.copy()
+            for other in map(shard.array, ("loose", "unit"))
+        )
+        return Scores(ids, key, loose, unit, baseline, uplift, codes, sample)

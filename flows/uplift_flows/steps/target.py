@@ -19,12 +19,11 @@ from uplift.observed import own
 from uplift.program import Program
 from uplift.review.window import Window, days_after
 from uplift_db import campaigns, chunks
-from uplift_db.database import Row
 from uplift_db.settings import scratch
 from uplift_db.snapshot import snapshot
 from uplift_db.sources import Shard, Sources
-from uplift_flows.steps import timing
-from uplift_flows.steps.context import Context, Result, local
+from uplift_flows.steps import notices, timing
+from uplift_flows.steps.context import Context, Result
 from uplift_flows.steps.eligibility import Eligibility, Keys
 from uplift_flows.steps.lists import refresh_opt_outs
 from uplift_flows.steps.outlook import outlook
@@ -44,7 +43,7 @@ class _Audience:
     def read(self, sources: Sources, scorer: Scorer, eligibility: Eligibility) -> Scores | None:
         def eligible() -> Iterator[Shard]:
             for shard in sources.audience(scorer.features):
-                reasons = eligibility.reasons(shard.array("key"), shard.array("unit"))
+                reasons = eligibility.reasons(*map(shard.array, ("key", "loose", "unit")))
                 self.reasons += np.bincount(reasons, minlength=4)
                 if (reasons == 0).any():
                     yield shard.where(reasons == 0)
@@ -56,7 +55,7 @@ class _Audience:
                 parts.append(scores)
                 self.sizes.append(len(scores))
                 self.lengths.append(self.spool.write(packed))
-        return Scores.join(parts, bool(scorer.program.cluster)) if parts else None
+        return Scores.join(parts) if parts else None
 
     def features(self) -> Iterator[bytes]:
         self.spool.seek(0)
@@ -84,7 +83,12 @@ def target(
         past = campaigns.of_program(connection, name)
     if existing := next((row for row in past if row.campaign == campaign), None):
         refresh_opt_outs(context, name)
-        return describe(context, existing, created=False)
+        result = describe(context, existing, created=False)
+        if existing.status == "cancelled" or budget not in (None, existing.budget):
+            result.warnings.append(
+                "A campaign never changes. For a new one, give another name with --campaign."
+            )
+        return result
     scorer = Scorer.live(context, program, required=program.history is not None)
     economics = Economics.of(program)
     starts_at = days_after(moment, settings.start_delay_days, program.zone)
@@ -100,7 +104,7 @@ def target(
                 "score the audience", lambda: audience.read(sources, scorer, eligibility)
             )
             if scores is None:
-                return _nobody(program, audience.reasons, open_)
+                return notices.nobody(program, audience.reasons, open_)
             baseline = scores.baseline
             if scorer.model is None and economics.per_outcome.any():
                 baseline = np.full(
@@ -116,6 +120,13 @@ def target(
                 scores.unit, baseline, scores.uplift, economics, settings, salt, members
             ),
         )
+        if not decisions.arm.any() and not economics.send[0]:
+            pending.withdraw()
+            return notices.nothing(
+                program,
+                f"None of the {len(scores):,} eligible customers would be contacted, so nothing "
+                "was published: they are too few, the budget too small, or no contact pays.",
+            )
 
         def chances(part: slice) -> tuple[Array, Array]:
             every = decisions.chances[decisions.block[part]]
@@ -154,16 +165,15 @@ def target(
             result.lines.append("No model knows these arms yet, so this is a pure experiment.")
         if settings.approval:
             result.lines.append(f"Publish it with `uplift approve {name} --campaign {campaign}`.")
-        elif later := [
-            row.campaign
-            for row in past
-            if row.status == "published" and row.send_until and row.starts_at > starts_at
-        ]:
-            result.warnings.append(
-                f"uplift.targeting shows the later campaign {later[-1]!r}, not this."
-            )
+        else:
+            result.warnings += notices.rivals(program, past, starts_at, context.database.now())
         if audience.reasons[1:].any():
-            result.lines.append(f"Left out: {_left_out(audience.reasons)}.")
+            result.lines.append(f"Left out: {notices.left_out(audience.reasons)}.")
+        if len(eligibility.excluded.sorted) and not audience.reasons[1]:
+            result.warnings.append(
+                "No opt-out is in the audience. Unless the audience already leaves them out, "
+                "the two spell ids differently: cancel this campaign."
+            )
         event = "campaign.drafted" if settings.approval else "campaign.published"
         result.events.append((event, dict(result.data)))
         scorer.caution(result, ahead.drift)
@@ -190,17 +200,3 @@ def _rough_baseline(sources: Sources, scores: Scores, moment: datetime, budgeted
         )
     # A lapsed audience is budgeted as if everyone came back.
     return doubled if doubled > 0 or not len(events) else float(np.nanmean(events["y"]))
-
-
-def _left_out(reasons: Array) -> str:
-    names = ("excluded", "in a campaign whose window is open", "in another wave")
-    return ", ".join(f"{n:,} {why}" for n, why in zip(reasons[1:], names, strict=True) if n)
-
-
-def _nobody(program: Program, reasons: Array, open_: list[Row]) -> Result:
-    reason = f"Nobody is eligible, so nothing was published: {_left_out(reasons)}."
-    if reasons[2]:
-        first = min(open_, key=lambda row: row.busy_until)
-        reason += f" The window of {first.campaign!r} ends {local(first.busy_until, program)}."
-    data = {"program": program.name, "campaign": None, "created": False, "reason": reason}
-    return Result(data, warnings=[reason])
