@@ -8,13 +8,15 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import expit, logsumexp
 
-from uplift.arrays import Array, blocks
+from uplift.arrays import Array, blocks, thin
 from uplift.learn.basis import Basis, Joint, Kind
 from uplift.learn.features import CELLS
 from uplift.learn.smooth import Smooth, fit_smooth
 from uplift.learn.target import Target
 from uplift.threads import each
 
+_BLOCK = 4096
+_TESTED_ROWS = 200_000
 _MOST_COLUMNS = 80
 _MOST_PRODUCTS = 16
 _EXPECTED = 2.0
@@ -28,11 +30,12 @@ def fit_products(
 ) -> tuple[Smooth, list[Smooth]]:
     """`fit_smooth` on the outcome's own scale, each model with the products that its rows show."""
     whole, parts = fit_smooth(replace(basis, joint=None), codes, target, folds)
-    products, n = Products(basis, codes), len(target.y)
+    products = Products(basis, codes[:, thin(len(target.y), _TESTED_ROWS)])
 
     def extend(model: Smooth, fold: slice) -> Smooth:
-        rows = np.r_[: fold.start, fold.stop : n]
-        return products.added_to(model, codes.take(rows, axis=1), target.take(rows))
+        weight = target.weight.copy()
+        weight[fold] = 0
+        return products.added_to(model, codes, target.y, weight)
 
     whole, *parts = each(extend, [whole, *parts], [slice(0, 0), *folds])
     return whole, parts
@@ -60,18 +63,19 @@ class Products:
         self.tables = np.array([table for _, table, _ in found], np.float32)
         self.shares = {feature: share for feature, _, share in found}
 
-    def added_to(self, model: Smooth, codes: Array, target: Target) -> Smooth:
+    def added_to(self, model: Smooth, codes: Array, y: Array, weight: Array) -> Smooth:
         """`model` and the products that explain its residuals, each shrunk by its doubt."""
-        if len(self.shares) < 2 or len(target.y) < 100:
+        rows = np.flatnonzero(weight)
+        if len(self.shares) < 2 or len(rows) < 100:
             return model
-        weight, residual = target.weight, target.y - model.margin(codes)
+        rows, gradient = rows[thin(len(rows), _TESTED_ROWS)], weight * (y - model.margin(codes))
         appeal = self._appeal(model)
         used = np.argsort(-appeal, kind="stable")[:_MOST_COLUMNS]
         features, tables, appeal = self.features[used], self.tables[used], appeal[used]
         pairs = np.argwhere(np.triu(features[:, None] != features))
         if not len(pairs):
             return model
-        z2 = _squared_scores(features, tables, codes, weight * residual)[*pairs.T]
+        z2 = _squared_scores(features, tables, codes, gradient, rows)[*pairs.T]
         chance = _chance_of_being_real(z2, appeal[pairs].prod(axis=1))
         best = np.argsort(-z2 * chance, kind="stable")[:_MOST_PRODUCTS]
         if not len(best := best[chance[best] > 0.01]):
@@ -81,14 +85,7 @@ class Products:
         members, pairs = np.unique(pairs[best], return_inverse=True)
         none = np.zeros((0, len(members)))
         joint = Joint(features[members], tables[members], pairs.reshape(-1, 2), none, np.zeros(0))
-        columns = joint.columns(codes, np.float32)
-        means = columns @ weight / weight.sum()
-        columns -= means[:, None]
-        gram = (columns * weight) @ columns.T
-        penalty = (gram.diagonal() + 1e-9) * (1 / np.clip(share, 1e-9, 0.9999) - 1)
-        coef = np.linalg.solve(gram + np.diag(penalty), columns @ (weight * residual))
-        intercept = float(model.intercept - coef @ means)
-        return replace(model, intercept=intercept, joint=joint, joint_coef=coef)
+        return _with_joint(model, joint, share, codes, weight, gradient)
 
     def _appeal(self, model: Smooth) -> Array:
         """A feature that matters alone is likelier to matter with another."""
@@ -100,19 +97,40 @@ class Products:
         return 1 / len(spread) + alone / max(sum(spread.values()), 1e-300)
 
 
+def _with_joint(
+    model: Smooth, joint: Joint, share: Array, codes: Array, weight: Array, gradient: Array
+) -> Smooth:
+    """Regress the residuals on the products, keeping `share` of what each would get alone."""
+    gram, sums = np.zeros((len(joint), len(joint))), np.zeros((2, len(joint)))
+    for part in blocks(len(weight), _BLOCK):
+        if weight[part].any():
+            columns = joint.columns(codes[:, part], np.float64)
+            gram += (columns * weight[part]) @ columns.T
+            sums += columns @ weight[part], columns @ gradient[part]
+    means = sums[0] / weight.sum()
+    gram -= np.outer(means, sums[0])
+    penalty = (gram.diagonal() + 1e-9) * (1 / np.minimum(share, 0.9999) - 1)
+    coef = np.linalg.solve(gram + np.diag(penalty), sums[1] - means * gradient.sum())
+    intercept = float(model.intercept - coef @ means)
+    return replace(model, intercept=intercept, joint=joint, joint_coef=coef)
+
+
 def _chance_of_being_real(z2: Array, appeal: Array) -> Array:
     evidence = (z2[:, None] * _SIZES / (1 + _SIZES) - np.log1p(_SIZES)) / 2
     prior = np.minimum(_EXPECTED * appeal / appeal.sum(), 0.3)
     return expit(logsumexp(evidence, axis=1, b=1 / len(_SIZES)) + np.log(prior))
 
 
-def _squared_scores(features: Array, tables: Array, codes: Array, gradient: Array) -> Array:
+def _squared_scores(
+    features: Array, tables: Array, codes: Array, gradient: Array, rows: Array
+) -> Array:
     """For every product of two columns, its sum with the gradient in standard errors, squared."""
     moments = np.zeros((2, len(features), len(features)))
     gradient = (gradient / max(np.abs(gradient).max(), 1e-300)).astype(np.float32)
-    for rows in blocks(len(gradient), 4096):
-        z = np.array([t.take(codes[j, rows]) for j, t in zip(features, tables, strict=True)])
-        scaled = z * gradient[rows]
+    for part in blocks(len(rows), _BLOCK):
+        block = codes.take(rows[part], axis=1)
+        z = np.array([t.take(block[j]) for j, t in zip(features, tables, strict=True)])
+        scaled = z * gradient[rows[part]]
         moments[0] += scaled @ z.T
         moments[1] += np.square(scaled) @ np.square(z).T
     return moments[0] ** 2 / np.maximum(moments[1], 1e-300)
