@@ -18,7 +18,7 @@ from uplift.errors import UpliftError, listing
 from uplift_db.database import quote
 from uplift_db.files.spelling import Cells, Spelling
 
-_BATCH_ROWS = 100_000
+_BATCH_CELLS = 2_000_000
 _TOTALS = ("total", "totals", "grand total", "sum", "summe", "合計", "総計")
 
 
@@ -31,7 +31,7 @@ def read_file(
             with pq.ParquetFile(path) as file:
                 _check_names(file.schema_arrow.names, path)
                 yield pa.RecordBatchReader.from_batches(
-                    file.schema_arrow, file.iter_batches(_BATCH_ROWS)
+                    file.schema_arrow, file.iter_batches(_BATCH_CELLS // len(file.schema_arrow))
                 )
             return
         with tempfile.TemporaryDirectory(dir=scratch) as folder:
@@ -71,7 +71,7 @@ def _read_csv(
         [str(plain), separator, {f"c{index}": "VARCHAR" for index in range(width + 1)}],
     )
     columns = duck.table("raw").columns
-    cells = [f"nullif(trim({column}, ' \t\u00a0\u3000'), '')" for column in columns]
+    cells = [_trimmed(column) for column in columns]
     filled = f"coalesce({', '.join(cells)}) IS NOT NULL"
     top = duck.sql(f"SELECT rowid, {', '.join(cells)} FROM raw WHERE {filled} LIMIT 200").fetchall()
     if len(top) < 2:
@@ -91,6 +91,7 @@ def _read_csv(
     duck.execute(
         f"CREATE TABLE cells AS SELECT {aliases} FROM raw WHERE rowid > {start} AND {filled}"
     )
+    duck.execute("DROP TABLE raw")
     _refuse_headless(duck, header[0], path)
     _refuse_total(duck, path)
     named = {}
@@ -111,7 +112,15 @@ def _read_csv(
         f"{Cells(duck, column, name).typed(separator, spelling)} AS {quote(name)}"
         for column, name in named.items()
     )
-    return duck.sql(f"SELECT {select} FROM cells").to_arrow_reader(_BATCH_ROWS)
+    return duck.sql(f"SELECT {select} FROM cells").to_arrow_reader(_BATCH_CELLS // len(named))
+
+
+def _trimmed(column: str) -> str:
+    # Trimming is slow, so cells that begin and end in visible ASCII go around it.
+    return (
+        f"CASE WHEN {column} >= '!' AND {column} < '~' AND {column}[-1] BETWEEN '!' AND '~' "
+        f"THEN {column} ELSE nullif(trim({column}, ' \t\u00a0\u3000'), '') END"
+    )
 
 
 def _refuse_headless(duck: duckdb.DuckDBPyConnection, name: str | None, path: Path) -> None:

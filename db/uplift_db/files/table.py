@@ -1,5 +1,7 @@
 """Writing rows into one of the user's tables, in one transaction."""
 
+from collections.abc import Iterator
+from contextlib import closing
 from typing import Literal
 
 import numpy as np
@@ -7,6 +9,7 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from uplift.errors import UpliftError, listing
+from uplift.threads import pipeline
 from uplift_db import bulk
 from uplift_db.catalog import split_name
 from uplift_db.database import Connection, connect, quote, run, verbatim
@@ -40,21 +43,22 @@ def write_table(
             last = verbatim(connection, f"SELECT max({quote(add_id)}) FROM {table}").scalar()
             first += last or 0
         count = 0
-        for batch in rows:
-            part = pa.table(
-                {
-                    n: _plain(column)
-                    for n, column in zip(batch.schema.names, batch.columns, strict=True)
-                }
-            )
-            if add_id:
-                part = part.add_column(0, add_id, [np.arange(len(part)) + first + count])
-            bulk.copy(connection, table, as_csv(part))
-            count += len(part)
+        batches = pipeline(_numbered(rows, add_id, first), lambda part: (len(part), as_csv(part)))
+        with closing(batches):
+            for size, encoded in batches:
+                bulk.copy(connection, table, encoded)
+                count += size
         if not count:
             raise UpliftError("The file has no rows.")
         verbatim(connection, f"ANALYZE {table}")
     return count
+
+
+def _numbered(rows: pa.RecordBatchReader, add_id: str | None, first: int) -> Iterator[pa.Table]:
+    for batch in rows:
+        part = pa.table(list(map(_plain, batch.columns)), names=batch.schema.names)
+        yield part.add_column(0, add_id, [np.arange(len(part)) + first]) if add_id else part
+        first += len(part)
 
 
 def _default_schema(connection: Connection) -> str:

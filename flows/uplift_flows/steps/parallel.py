@@ -1,46 +1,24 @@
-"""Overlapping reading, computing and writing; and computing on a Dask cluster."""
+"""Predicting on this machine's cores, or on a Dask cluster."""
 
 import os
 import tempfile
 import uuid
-from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from uplift.errors import UpliftError
-from uplift.threads import cores
 from uplift_db import chunks
 from uplift_db.database import Interrupted
 from uplift_db.settings import scratch
 
 if TYPE_CHECKING:
     from uplift.learn.effects import Fitted, Prediction
-
-T = TypeVar("T")
-U = TypeVar("U")
-
-
-def pipeline(
-    items: Iterable[T], work: Callable[[T], U], width: int = 0
-) -> Generator[U, None, None]:
-    """`map`, in order, with a thread that reads ahead and `width` that work, in bounded memory."""
-    width, source = width or min(cores(), 8), iter(items)
-    with ThreadPoolExecutor(width) as workers, ThreadPoolExecutor(1) as reader:
-
-        def advance() -> Future[U] | None:
-            return next((workers.submit(work, item) for item in source), None)
-
-        ahead = deque(reader.submit(advance) for _ in range(width + 1))
-        while (future := ahead.popleft().result()) is not None:
-            ahead.append(reader.submit(advance))
-            yield future.result()
 
 
 @dataclass(frozen=True)

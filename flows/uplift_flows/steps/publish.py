@@ -15,11 +15,11 @@ from uplift.decide.economics import Economics, pick
 from uplift.errors import UpliftError
 from uplift.program import Program
 from uplift.review.window import days_after
+from uplift.threads import pipeline
 from uplift_db import bulk, campaigns, chunks
 from uplift_db.database import Connection, Row, insert, lock_program, next_id
 from uplift_db.wire import Encoded, as_binary
 from uplift_flows.steps.context import Context, Result, local
-from uplift_flows.steps.parallel import pipeline
 from uplift_flows.steps.scoring import Scorer, Scores
 
 _PUBLIC = (

@@ -16,6 +16,7 @@ from uplift.learn.drift import Drift, drift
 from uplift.learn.estimators import UpliftModel
 from uplift.learn.features import encode
 from uplift.program import Program
+from uplift.threads import pipeline
 from uplift_db import models
 from uplift_db.sources import Shard, refuse_repeats
 from uplift_flows.steps import parallel
@@ -99,10 +100,10 @@ class Scorer:
     ) -> Generator[T, None, None]:
         """Score each shard and hand it to `finish`, on worker threads."""
         if self.model is None:
-            yield from parallel.pipeline(shards, lambda s: finish(s, self._scores(s, None)))
+            yield from pipeline(shards, lambda s: finish(s, self._scores(s, None)))
             return
         with parallel.workers(self.model.fitted_, self.payload) as pool:
-            done = parallel.pipeline(shards, lambda s: finish(s, self._scores(s, pool)), pool.width)
+            done = pipeline(shards, lambda s: finish(s, self._scores(s, pool)), pool.width)
             with closing(done):
                 yield from done
 
