@@ -13,12 +13,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from harness import UPLIFT, measure, sql, workspace
+from harness import UPLIFT, Cost, measure, sql, workspace
 from shapes import MAIN, OTHERS, REVIEWED, START, Shape
 from uplift_db.database import libpq_url, verbatim
 
 
-def loop(name: str, program: Path) -> dict:
+def loop(name: str, program: Path) -> None:
     commands = {
         "apply": ["apply", program],
         "train": ["train", name],
@@ -27,27 +27,30 @@ def loop(name: str, program: Path) -> dict:
         "review": ["review", name, "--as-of", REVIEWED],
         "report": ["report", name],
     }
-    costs = {}
     for step, arguments in commands.items():
-        costs[step] = measure(*UPLIFT, *arguments)
-        print(f"{name:9} {step:8} {costs[step]}", flush=True)
-    return costs
+        print(f"{name:9} {step:8} {measure(*UPLIFT, *arguments)}", flush=True)
 
 
 def main_case() -> None:
+    def pipeline(kind: str) -> Cost:
+        sql(database, f"DROP TABLE IF EXISTS {kind}")
+        script = Path(__file__).with_name("pipelines.py")
+        return measure(sys.executable, script, kind, libpq_url(database.engine))
+
     with workspace() as (home, database):
-        costs = loop("main", MAIN.create(database, home, "main"))
+        loop("main", MAIN.create(database, home, "main"))
         print(f"report size {(home / 'reports' / 'main.html').stat().st_size / 1e6:.2f} MB")
-        ours = costs["train"] + costs["score"]
-        print(f"train + score      {ours}")
-        for kind in ("expert", "usual"):
-            theirs = measure(
-                sys.executable,
-                Path(__file__).with_name("pipelines.py"),
-                kind,
-                libpq_url(database.engine),
-            )
-            print(f"{kind:18} {theirs}: {theirs.seconds / ours.seconds:.2f} times ours", flush=True)
+        rounds: dict[str, list[Cost]] = {"ours": [], "expert": []}
+        for name in ("first", "second", "third"):
+            file = home / f"{name}.toml"
+            file.write_text((home / "main.toml").read_text().replace('"main"', f'"{name}"'))
+            measure(*UPLIFT, "apply", file)
+            rounds["ours"].append(measure(*UPLIFT, "train", name) + measure(*UPLIFT, "score", name))
+            rounds["expert"].append(pipeline("expert"))
+        rounds["usual"] = [pipeline("usual")]
+    medians = {kind: statistics.median(c.seconds for c in costs) for kind, costs in rounds.items()}
+    for kind, costs in rounds.items():
+        print(f"{kind:7}", *costs, f" {medians[kind] / medians['ours']:.2f} times ours")
 
 
 def in_memory() -> None:
