@@ -84,25 +84,33 @@ class Sources:
 
     def excluded(self) -> Array:
         """The keys, exact and loose, of customers who must not be contacted."""
+        if not (ids := self.opt_outs()):
+            return np.zeros(0, np.int64)
+        keys = self.snapshot.table(
+            f"SELECT {key_of('id')} AS key, {_loose_key_of('id')} AS loose FROM {ids}"
+        )
+        key, loose = (column.to_numpy() for column in keys.columns)
+        return np.append(key, loose[loose != key])
+
+    def opt_outs(self) -> str | None:
+        """SQL for a table of the excluded `id`s, checked to be of the audience's kind."""
         audience = self.program.audience
         if not (audience and audience.exclude):
-            return np.zeros(0, np.int64)
+            return None
         source = self.snapshot.source(audience.exclude)
         customer = self.matching_id(source)
-        listed = f"FROM {source.sql} WHERE {customer} IS NOT NULL"
-        keys = self.snapshot.table(
-            f"SELECT {key_of(customer)} AS key, {_loose_key_of(customer)} AS loose {listed}"
-        )
+        ids = f"(SELECT {customer} AS id FROM {source.sql} WHERE {customer} IS NOT NULL) ids"
         reference = self.snapshot.source(audience.source).column(self.program.id)
         spelling = _SPELLINGS.get(reference.kind)
-        fits = f"SELECT 1 {listed} AND {customer} ~ '{spelling}' LIMIT 1"
-        if len(keys) and spelling and not self.snapshot.row(fits):
+        if spelling and self.snapshot.row(
+            f"SELECT 1 WHERE EXISTS (SELECT FROM {ids}) "
+            f"AND NOT EXISTS (SELECT FROM {ids} WHERE id ~ '{spelling}')"
+        ):
             raise UpliftError(
                 f"No opt-out could match: the audience's {reference.name!r} is {reference.type}, "
                 f"and none in {audience.exclude} is spelled as one. Make the two alike in a SELECT."
             )
-        key, loose = (column.to_numpy() for column in keys.columns)
-        return np.append(key, loose[loose != key])
+        return ids
 
     def outcome_time(self) -> Column:
         outcome = self.program.outcome

@@ -144,9 +144,9 @@ def feature_terms(index: int, feature: Feature, counts: Array, waves: int = 6) -
     present /= present.sum()
     rank = np.cumsum(present) - present / 2
     values = feature.values()
-    line = _standard(values, present)
+    line = standard(values, present)
     if line is not None:
-        line = _standard(np.clip(line, -5, 5), present)
+        line = standard(np.clip(line, -5, 5), present)
     columns = [np.arange(CELLS) == 0]
     if line is None:
         return _lines(index, columns, share)
@@ -169,14 +169,15 @@ def level_table(levels: Array, size: int) -> Array:
     return (levels[:, None] == np.arange(size)).astype(np.float32)
 
 
-def _standard(values: Array, share: Array) -> Array | None:
+def standard(values: Array, share: Array) -> Array | None:
+    """A table at mean 0 and variance 1 over codes with these shares; None if it is constant."""
     centred = values - share @ values
     spread = np.sqrt(share @ centred**2)
     return centred / spread if np.ptp(values[share > 0].astype(float)) > 0 else None
 
 
 def _lines(index: int, columns: list[Array], share: Array) -> list[Term]:
-    scaled = (_standard(column, share) for column in columns)
+    scaled = (standard(column, share) for column in columns)
     return [
         # A rare flag would otherwise be scaled up without bound.
         Term(index, Kind.LINE, (c / max(1, np.abs(c[share > 0]).max() / 6))[None].astype("f4"))

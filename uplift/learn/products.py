@@ -9,13 +9,12 @@ import numpy as np
 from scipy.special import expit, logsumexp
 
 from uplift.arrays import Array, blocks, thin
-from uplift.learn.basis import Basis, Joint, Kind
+from uplift.learn.basis import Basis, Joint, Kind, standard
 from uplift.learn.features import CELLS
-from uplift.learn.smooth import Smooth, fit_smooth
+from uplift.learn.smooth import BLOCK, Smooth, fit_smooth
 from uplift.learn.target import Target
 from uplift.threads import each
 
-_BLOCK = 4096
 _TESTED_ROWS = 200_000
 _MOST_COLUMNS = 80
 _MOST_PRODUCTS = 16
@@ -55,10 +54,8 @@ class Products:
                 tables = [table for table in term.table if share[table.argmax()] >= 0.05]
             else:
                 tables = [np.clip(term.table[0], -3, 3)]
-            for table in tables:
-                centred = table - share @ table
-                if (spread := np.sqrt(share @ centred**2)) > 1e-6:
-                    found.append((term.feature, centred / spread, share))
+            scaled = (standard(table, share) for table in tables)
+            found += [(term.feature, table, share) for table in scaled if table is not None]
         self.features = np.array([feature for feature, _, _ in found], np.intp)
         self.tables = np.array([table for _, table, _ in found], np.float32)
         self.shares = {feature: share for feature, _, share in found}
@@ -102,7 +99,7 @@ def _with_joint(
 ) -> Smooth:
     """Regress the residuals on the products, keeping `share` of what each would get alone."""
     gram, sums = np.zeros((len(joint), len(joint))), np.zeros((2, len(joint)))
-    for part in blocks(len(weight), _BLOCK):
+    for part in blocks(len(weight), BLOCK):
         if weight[part].any():
             columns = joint.columns(codes[:, part], np.float64)
             gram += (columns * weight[part]) @ columns.T
@@ -127,7 +124,7 @@ def _squared_scores(
     """For every product of two columns, its sum with the gradient in standard errors, squared."""
     moments = np.zeros((2, len(features), len(features)))
     gradient = (gradient / max(np.abs(gradient).max(), 1e-300)).astype(np.float32)
-    for part in blocks(len(rows), _BLOCK):
+    for part in blocks(len(rows), BLOCK):
         block = codes.take(rows[part], axis=1)
         z = np.array([t.take(block[j]) for j, t in zip(features, tables, strict=True)])
         scaled = z * gradient[rows[part]]

@@ -10,7 +10,7 @@ from uplift.learn.basis import Basis, Joint, Kind
 from uplift.learn.target import Target, steepness, to_margin, to_mean
 from uplift.threads import each
 
-_BLOCK = 4096
+BLOCK = 4096
 _PILOT_ROWS = 40_000
 
 
@@ -26,11 +26,11 @@ class Smooth:
 
     def margin(self, codes: Array) -> Array:
         out = np.full(codes.shape[1], self.intercept)
-        for part in blocks(len(out), 16 * _BLOCK):
+        for part in blocks(len(out), 16 * BLOCK):
             for feature, table in zip(self.features, self.tables, strict=True):
                 out[part] += table.take(codes[feature, part], mode="clip")
         if self.joint:
-            for part in blocks(len(out), _BLOCK):
+            for part in blocks(len(out), BLOCK):
                 out[part] += self.joint_coef @ self.joint.columns(codes[:, part], np.float64)
         return out
 
@@ -101,7 +101,7 @@ def _moments(
     root = np.sqrt(target.weight[part] * gain).astype(np.float32)
     width = len(basis.layout()[0]) + 1
     moments = np.zeros((width, width))
-    for rows in blocks(len(root), _BLOCK):
+    for rows in blocks(len(root), BLOCK):
         columns = np.empty((width, rows.stop - rows.start), np.float32)
         basis.fill(codes[:, rows].astype(np.intp), columns[:-1])
         columns[-1] = response[rows]

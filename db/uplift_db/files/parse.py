@@ -133,27 +133,30 @@ def _refuse_headless(duck: duckdb.DuckDBPyConnection, name: str | None, path: Pa
 
 def _refuse_total(duck: duckdb.DuckDBPyConnection, path: Path) -> None:
     """A last row is a total if it says so, or has no id and adds up a column."""
-    for place, *cells in duck.sql(
-        "SELECT rowid, * FROM cells WHERE rowid = (SELECT max(rowid) FROM cells)"
-    ).fetchall():
-        label = next(filter(None, cells))
-        total = label.casefold().rstrip(":") in _TOTALS
-        if not total and not re.search(r"\d", cells[0] or ""):
-            sums = duck.sql(
-                f"""
-                WITH numbers AS (
-                    SELECT rowid = {place} AS last,
-                        try_cast(replace(COLUMNS(*), ',', '.') AS DOUBLE) FROM cells
-                )
-                SELECT count_if(COLUMNS('^c') > 0) > 5
-                    AND abs(sum(COLUMNS('^c')) - 2 * max(COLUMNS('^c'))) < 0.005
-                    AND max(COLUMNS('^c')) = max(COLUMNS('^c')) FILTER (last)
-                FROM numbers
-                """
-            )
-            total = any(sums.fetchall()[0])
-        if total:
-            raise UpliftError(f"The last row of {path} is a total ({label!r}). Remove it.")
+    last = duck.sql("SELECT rowid, * FROM cells WHERE rowid = (SELECT max(rowid) FROM cells)")
+    if not (rows := last.fetchall()):
+        return
+    place, *cells = rows[0]
+    label, has_id = next(filter(None, cells)), re.search(r"\d", cells[0] or "")
+    if label.casefold().rstrip(":") in _TOTALS or (not has_id and _adds_up(duck, place)):
+        raise UpliftError(f"The last row of {path} is a total ({label!r}). Remove it.")
+
+
+def _adds_up(duck: duckdb.DuckDBPyConnection, place: int) -> bool:
+    """Whether, in some column, this row holds the sum of the others."""
+    sums = duck.sql(
+        f"""
+        WITH numbers AS (
+            SELECT rowid = {place} AS last, try_cast(replace(COLUMNS(*), ',', '.') AS DOUBLE)
+            FROM cells
+        )
+        SELECT count_if(COLUMNS('^c') > 0) > 5
+            AND abs(sum(COLUMNS('^c')) - 2 * max(COLUMNS('^c'))) < 0.005
+            AND max(COLUMNS('^c')) = max(COLUMNS('^c')) FILTER (last)
+        FROM numbers
+        """
+    )
+    return any(sums.fetchall()[0])
 
 
 def _shape(plain: Path) -> tuple[str, int]:

@@ -96,7 +96,7 @@ class _Check:
         if mixed := [name for name, kinds in is_text.items() if len(kinds) > 1]:
             self.problems.append(f"{listing(mixed)} is text in only one of history and audience.")
         with self._noting():
-            self.sources.excluded()
+            self.sources.opt_outs()
         if outcome.source:
             with self._noting():
                 self.sources.matching_id(self.reader.source(outcome.source))

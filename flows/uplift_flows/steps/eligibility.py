@@ -49,13 +49,16 @@ class Eligibility:
     ) -> "Eligibility":
         busy, loosely = [], True
         for row in open_:
-            if not row.pruned:
-                table = frozen.column(database, row, ["key", "loose", "unit"])
-                key, loose, unit = (column.to_numpy() for column in table.columns)
-                busy += [key, pd.unique(unit[unit != key]), np.array(row.held, np.int64)]
+            if row.pruned:
+                continue
+            table = frozen.column(database, row, ["key", "loose", "unit"])
+            key, loose, unit = (column.to_numpy() for column in table.columns)
+            busy += [key, pd.unique(unit[unit != key]), np.array(row.held, np.int64)]
+            if loosely and (differs := loose != key).any():
                 # Two such ids in one campaign show that the spelling tells customers apart.
-                if (loose != key).any() and (loosely := loosely and pd.Index(loose).is_unique):
-                    busy.append(loose[loose != key])
+                loosely = pd.Index(loose).is_unique
+                if loosely:
+                    busy.append(loose[differs])
         # A campaign that was withdrawn unsent gives its wave back.
         ran = sum(row.origin == "target" and row.busy_until > row.starts_at for row in past)
         return cls(program, ran % program.campaign.waves, Keys([excluded]), Keys(busy), loosely)

@@ -9,17 +9,21 @@ from uplift_db.database import Row
 from uplift_flows.steps.context import Result, local
 
 
-def rivals(program: Program, past: list[Row], starts_at: datetime, now: datetime) -> list[str]:
+def hidden(program: Program, past: list[Row], starts_at: datetime, now: datetime) -> list[str]:
     """`uplift.targeting` holds one list, so either this or another may be out of sight."""
     lists = [row for row in past if row.status == "published" and row.send_until]
-    if lists and lists[-1].starts_at > starts_at:
-        return [f"uplift.targeting shows the later campaign {lists[-1].campaign!r}, not this."]
-    replaced = now if program.campaign.start_delay_days == 0 else starts_at
+    if not lists:
+        return []
+    other = lists[-1]
+    if other.starts_at > starts_at:
+        return [f"uplift.targeting shows the later campaign {other.campaign!r}, not this."]
+    replaced = starts_at if program.campaign.start_delay_days else now
+    if other.send_until <= replaced + JITTER:
+        return []
     return [
-        f"This takes the place of {row.campaign!r} in uplift.targeting, which could be sent until "
-        f"{local(row.send_until, program)}. If that has not gone out, cancel it with --unsent."
-        for row in lists[-1:]
-        if row.send_until > replaced + JITTER
+        f"This takes the place of {other.campaign!r} in uplift.targeting, which could be sent "
+        f"until {local(other.send_until, program)}. If that has not gone out, cancel it with "
+        "--unsent."
     ]
 
 

@@ -166,7 +166,7 @@ def target(
         if settings.approval:
             result.lines.append(f"Publish it with `uplift approve {name} --campaign {campaign}`.")
         else:
-            result.warnings += notices.rivals(program, past, starts_at, context.database.now())
+            result.warnings += notices.hidden(program, past, starts_at, context.database.now())
         if audience.reasons[1:].any():
             result.lines.append(f"Left out: {notices.left_out(audience.reasons)}.")
         if len(eligibility.excluded.sorted) and not audience.reasons[1]:
