@@ -7,6 +7,7 @@ import argparse
 import itertools
 import random
 import subprocess
+import sys
 import threading
 import time
 from collections import Counter
@@ -17,30 +18,30 @@ from pathlib import Path
 from harness import UPLIFT, sql, workspace
 from shapes import Shape
 from uplift.errors import UpliftError
-from uplift.program import read_program
-from uplift_db import embedded
+from uplift.program.reading import read_program
 from uplift_db.database import Database
+from uplift_db.postgres import embedded
+from uplift_flows.context import Context
 from uplift_flows.steps.apply import apply
-from uplift_flows.steps.context import Context
+from uplift_flows.steps.cancel import cancel
 from uplift_flows.steps.review import review
 from uplift_flows.steps.target import target
 from uplift_flows.steps.train import train
 
-STEPS, FAULTS = ("train", "target", "review"), ("kill", "cut", "crash")
+STEPS, FAULTS = ("train", "target", "review", "claim"), ("kill", "cut", "crash")
 
 
 class Trial:
-    """One program, whose every list must hold the whole audience."""
+    """One program, whose every list must hold the whole audience.
+
+    Its backdated campaigns are rehearsals and stay out of training, so every trial costs the same.
+    """
 
     def __init__(self, home: Path, database: Database, audience: int = 60_000) -> None:
         self.home, self.database, self.audience = home, database, audience
         self.context, self.clock = Context(database), datetime(2001, 1, 1, tzinfo=UTC)
         self.program = read_program(
             Shape(3000, audience, numbers=5).create(database, home, "faults")
-        )
-        # Campaigns with another window stay out of training, so that every trial costs the same.
-        self.for_training = self.program.model_copy(
-            update={"outcome": self.program.outcome.model_copy(update={"window_days": 13})}
         )
         apply(self.context, self.program)
         train(self.context, "faults")
@@ -57,7 +58,6 @@ class Trial:
         """Strike at this share of the step's usual length; returns what went wrong."""
         self.clock += timedelta(days=15)
         name = self.clock.date().isoformat()
-        apply(self.context, self.for_training if step == "train" else self.program)
         if step == "review":
             target(self.context, "faults", self.clock)
         options = {
@@ -110,9 +110,52 @@ class Trial:
             "not every customer once": step != "train" and count("assignments") != self.audience,
             "a lost review": step == "review" and not (count("reviews") and count("review_groups")),
         }
+        if event := {"target": "campaign.published", "review": "review."}.get(step):
+            checks["a lost event"] = not self.reaches_prefect(event, name)
         if step == "target":
             review(self.context, "faults", campaign=name)  # Its frozen chunks must be whole too.
         return [problem for problem, found in checks.items() if found]
+
+    def reaches_prefect(self, event: str, campaign: str) -> bool:
+        """Whether it does, once the outbox is relayed as `serve` would."""
+        from uplift_flows.orchestration import prefect_settings
+
+        prefect_settings.configure()
+        from prefect import get_client
+
+        from uplift_flows.orchestration.relay import relay
+
+        query = {"filter": {"event": {"prefix": [f"uplift.{event}"]}}}
+        for _ in range(100):
+            with suppress(UpliftError), get_client(sync_client=True) as client:
+                relay(self.database)
+                found = client.request("POST", "/events/filter", json=query).json()["events"]
+                if any(each["payload"].get("campaign") == campaign for each in found):
+                    return True
+            time.sleep(1)
+        return False
+
+    def claim(self, fault: str, moment: float) -> list[str]:
+        """Strike a sender that notes each row in the transaction that claims it."""
+        self.clock += timedelta(days=15)
+        listed = target(self.context, "faults", campaign=f"claimed {self.clock:%F}").campaign
+        sql(self.database, "DROP TABLE IF EXISTS sent; CREATE TABLE sent (customer_id text)")
+        command = [
+            sys.executable,
+            Path(__file__).with_name("sender.py"),
+            self.database.store.url,
+            "faults",
+            "200",
+        ]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as sender:
+            for _ in range(1 + int(moment * listed.n_to_send / 200)):
+                sender.stdout.readline()
+            self.strike(fault, sender)
+            sender.stdout.read()
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        [counts] = sql(self.database, "SELECT count(*), count(DISTINCT customer_id) FROM sent")
+        cancel(self.context, "faults", listed.name, unsent=True, force=True)
+        return [] if set(counts) == {listed.n_to_send} else ["not every customer claimed once"]
 
 
 def run_trials(trial: Trial, cases: list[tuple[str, str]], seed: int) -> list[str]:
@@ -120,11 +163,13 @@ def run_trials(trial: Trial, cases: list[tuple[str, str]], seed: int) -> list[st
     reader = threading.Thread(target=trial.poll, args=(stop,))
     reader.start()
     try:
-        for step in dict.fromkeys(step for step, _ in cases):
+        for step in dict.fromkeys(step for step, _ in cases if step != "claim"):
             failures += trial.run(step, None)
         for step, fault in cases:
             moment = rng.random()
-            problems = trial.run(step, fault, moment)
+            problems = (
+                trial.claim(fault, moment) if step == "claim" else trial.run(step, fault, moment)
+            )
             print(f"{step} {fault} at {moment:.2f}: {problems or 'ok'}", flush=True)
             failures += [f"{step} {fault}: {problem}" for problem in problems]
     finally:

@@ -12,8 +12,9 @@ from pathlib import Path
 
 import psutil
 
-from uplift_db import embedded
-from uplift_db.database import Database, verbatim
+from uplift_db.database import Database
+from uplift_db.postgres import embedded
+from uplift_db.postgres.sql import verbatim
 
 UPLIFT = [sys.executable, "-m", "uplift_flows"]
 

@@ -12,12 +12,12 @@ from sklearn.preprocessing import StandardScaler
 
 from harness import workspace
 from peers import REGULARISED, causalml_x, lightgbm, numeric
-from uplift.decide.assign import assign
+from uplift.decide.assign import plan, randomize
 from uplift.decide.economics import Economics
-from uplift.simulate.cafe import FEATURES
-from uplift_flows.steps.context import Context
+from uplift.simulate.demo_program import FEATURES, WINDOW_DAYS
+from uplift_flows.context import Context
+from uplift_flows.demo.world import World
 from uplift_flows.steps.cycle import cycle
-from uplift_flows.steps.world import WINDOW_DAYS, World
 
 CUSTOMERS, CAMPAIGNS, BUDGET = 60_000, 12, 5000.0
 CEILING = "oracle with our holdout and exploration"
@@ -54,9 +54,9 @@ def simulate(context: Context, seed: int) -> pd.DataFrame:
     for index in range(CAMPAIGNS):
         effect = cafe.effect if index < CAMPAIGNS // 2 else cafe.shifted_effect
         profit = world.true_profit(effect)
-        name = cycle(context, world.program.name, clock).data["target"]["campaign"]
+        name = cycle(context, world.program.name, clock).summary().data["target"]["campaign"]
         row = {"uplift": profit[world.send(name, effect)[0]].sum()}
-        known = assign(
+        ceiling = plan(
             np.flatnonzero(allowed),
             cafe.baseline[allowed],
             effect[allowed, None],
@@ -64,7 +64,7 @@ def simulate(context: Context, seed: int) -> pd.DataFrame:
             world.program.campaign,
             (seed, index),
         )
-        row[CEILING] = profit[allowed][known.arm == 1].sum()
+        row[CEILING] = profit[allowed][randomize(ceiling, (seed, index)).arm == 1].sum()
         for rival, score in ({"oracle": by_return(cafe.baseline, effect)} | ranks).items():
             order = np.argsort(-score)
             order = order[allowed[order] & (score[order] > 0)]

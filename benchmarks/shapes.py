@@ -37,7 +37,7 @@ class Shape:
             FROM (SELECT *, 'none' AS arm FROM audience) r WHERE random() < {_CHANCE}
             """,
         )
-        with database.engine.connect() as connection:
+        with database.store.connect() as connection:
             connection.execution_options(isolation_level="AUTOCOMMIT")
             for statement in ("VACUUM ANALYZE", "CHECKPOINT"):
                 connection.exec_driver_sql(statement)

@@ -15,7 +15,7 @@ import pandas as pd
 
 from harness import UPLIFT, Cost, measure, sql, workspace
 from shapes import MAIN, OTHERS, REVIEWED, START, Shape
-from uplift_db.database import libpq_url, verbatim
+from uplift_db.postgres.sql import verbatim
 
 
 def loop(name: str, program: Path) -> None:
@@ -35,7 +35,7 @@ def main_case() -> None:
     def pipeline(kind: str) -> Cost:
         sql(database, f"DROP TABLE IF EXISTS {kind}")
         script = Path(__file__).with_name("pipelines.py")
-        return measure(sys.executable, script, kind, libpq_url(database.engine))
+        return measure(sys.executable, script, kind, database.store.url)
 
     with workspace() as (home, database):
         loop("main", MAIN.create(database, home, "main"))
@@ -116,7 +116,7 @@ def shapes() -> None:
     with workspace() as (home, database):
         for name, shape in OTHERS.items():
             loop(name, shape.create(database, home, name))
-            with database.engine.connect() as connection, (home / "a.csv").open("wb") as file:
+            with database.store.connect() as connection, (home / "a.csv").open("wb") as file:
                 connection.connection.cursor().copy_expert(
                     "COPY audience TO STDOUT CSV HEADER", file
                 )
@@ -142,7 +142,7 @@ def shapes() -> None:
 
 
 def lookups() -> None:
-    from uplift_flows.steps.context import Context
+    from uplift_flows.context import Context
     from uplift_flows.steps.target import target
 
     with workspace() as (home, database):

@@ -13,9 +13,9 @@ import pytest
 from hypothesis import settings
 
 from support import Shop, new_database
-from uplift_db import embedded
 from uplift_db.database import Database
-from uplift_flows.steps.context import Context
+from uplift_db.postgres import embedded
+from uplift_flows.context import Context
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
@@ -38,7 +38,8 @@ def pytest_configure(config):
 @pytest.fixture(scope="session")
 def template():
     with new_database(f"template_{uuid.uuid4().hex}") as url:
-        Database(url).now()
+        (database := Database(url)).now()
+        database.store.engine.dispose()
         yield url.rsplit("/", 1)[1]
 
 
@@ -51,6 +52,13 @@ def url(template):
 @pytest.fixture
 def shop(url):
     return Shop(Context(Database(url)))
+
+
+@pytest.fixture
+def cold(shop):
+    """A program with no history, whose first list goes to half of 600 customers."""
+    shop.open(600).apply(history=None)
+    return shop
 
 
 @pytest.fixture

@@ -6,21 +6,23 @@ import shutil
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 import pyarrow as pa
 import pytest
 import sqlalchemy as sa
 from playwright.sync_api import sync_playwright
 from scipy.special import expit
 
-from uplift.program import Program
-from uplift_db.database import Database, connect, verbatim
+from uplift.program.settings import Program
+from uplift_db.database import Database
 from uplift_db.files.table import write_table
+from uplift_db.postgres.sql import verbatim
 from uplift_flows.steps.apply import apply
 
 ROOT = Path(__file__).parents[1]
@@ -46,7 +48,7 @@ def experiment(
 
 
 def on_server(sql):
-    with connect(Database(os.environ["UPLIFT_TEST_DATABASE_URL"]).engine) as connection:
+    with Database(os.environ["UPLIFT_TEST_DATABASE_URL"]).store.connect() as connection:
         verbatim(connection.execution_options(isolation_level="AUTOCOMMIT"), sql)
 
 
@@ -78,6 +80,17 @@ def running(arguments, env=None, **options):
             yield process
         finally:
             process.terminate()
+            # A worker passes this on as SIGINT, which a script's background jobs ignore.
+            family = (
+                psutil.Process(process.pid).children(recursive=True)
+                if process.poll() is None
+                else []
+            )
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(20)
+            for member in (process, *family):
+                with suppress(psutil.NoSuchProcess):
+                    member.kill()
 
 
 def blocks(page, language):
@@ -144,7 +157,8 @@ class Shop:
         self.write("customers", self.customers)
         self.write("tests", self.customers.assign(arm=arm, y=self.outcome(self.customers, arm)))
         self.sql(
-            "CREATE TABLE opt_outs (id bigint); CREATE TABLE orders (id bigint, at timestamptz, total float8)"
+            "CREATE TABLE opt_outs (id bigint); CREATE TABLE orders (id bigint, at timestamptz, total float8);"
+            "CREATE TABLE sends (id bigint, at timestamptz, arm text, status text)"
         )
         return self
 
@@ -159,16 +173,40 @@ class Shop:
             "history": {"source": "tests", "arm": "arm", "outcome": "y", "randomized": True},
             "audience": {"source": "customers", "exclude": "opt_outs"},
             "outcome": {"value": 10, "source": "orders", "time": "at", "window_days": 14},
+            "delivery": {"source": "sends", "time": "at"},
             "arms": {"coupon": {"cost": 1}},
             "campaign": {"holdout": 0.3},
         }
         for key, value in changes.items():
             merge = isinstance(value, dict) and key != "arms"
             document[key] = document.get(key, {}) | value if merge else value
-        return apply(self.context, Program.model_validate(document))
+        return apply(self.context, Program.model_validate(document)).summary()
 
     def run(self, step, *arguments, **options):
-        return step(self.context, "p", *arguments, **options)
+        return step(self.context, "p", *arguments, **options).summary()
+
+    def events(self):
+        """The names of those written since the last call."""
+        sql = "WITH taken AS (DELETE FROM uplift._outbox RETURNING *) SELECT name FROM taken ORDER BY occurred_at"
+        return self.sql(sql).name.tolist()
+
+    def pass_days(self, days):
+        """Move all that has happened into the past, which is how the store's clock sees time pass."""
+        ago = f"interval '{days} days'"
+        times = [
+            "as_of",
+            "created_at",
+            "starts_at",
+            "ends_at",
+            "busy_until",
+            "send_until",
+            "closed_at",
+            "opt_outs_read_at",
+        ]
+        self.sql(
+            f"UPDATE uplift._campaigns SET {', '.join(f'{t} = {t} - {ago}' for t in times)};"
+            f"UPDATE orders SET at = at - {ago}; UPDATE sends SET at = at - {ago}"
+        )
 
     def trained(self, **changes):
         from uplift_flows.steps.train import train
@@ -181,10 +219,17 @@ class Shop:
         rows = self.sql(f"SELECT * FROM uplift.assignments WHERE campaign = '{campaign}'")
         return rows.assign(id=rows.customer_id.astype(int)).merge(self.customers, on="id")
 
-    def respond(self, campaign, feed_days=16):
-        """Let a campaign's customers act on its third day, and the feed run on."""
+    def respond(self, campaign, feed_days=16, sender=None):
+        """Send a campaign, let its customers act on its third day, and let the feed run on.
+
+        `sender` gives the arm that each row is really sent.
+        """
         rows = self.assigned(campaign)
-        y, start = np.asarray(self.outcome(rows, rows.arm), float), rows.starts_at[0]
+        got, start = pd.Series(sender(rows) if sender else rows.arm), rows.starts_at[0]
+        y = np.asarray(self.outcome(rows, got), float)
+        sent = pd.DataFrame({"id": rows.id, "at": start, "arm": got, "status": "delivered"})
+        if len(sent := sent[~got.isin(["none", "なし"])]):
+            self.write("sends", sent, "append")
         orders = pd.DataFrame({"id": rows.id, "at": start + timedelta(days=2), "total": y})[y != 0]
         self.write("orders", orders, "append")
         self.sql(f"INSERT INTO orders VALUES (NULL, '{start + timedelta(days=feed_days)}', 1)")

@@ -7,8 +7,8 @@ from uplift.errors import UpliftError
 
 if TYPE_CHECKING:
     from uplift.estimate import Estimate
-    from uplift.evaluation.api import compare, evaluate
     from uplift.evaluation.curves import Evaluation
+    from uplift.judge import compare, evaluate
     from uplift.learn.estimators import SLearner, TLearner, UpliftModel, XLearner
 
 # Loaded on first use, so that commands which fit nothing start at once.
@@ -19,8 +19,8 @@ _HOMES = {
     "TLearner": "learn.estimators",
     "UpliftModel": "learn.estimators",
     "XLearner": "learn.estimators",
-    "compare": "evaluation.api",
-    "evaluate": "evaluation.api",
+    "compare": "judge",
+    "evaluate": "judge",
 }
 __all__ = [
     "Estimate",

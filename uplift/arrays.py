@@ -28,11 +28,16 @@ def uniform(keys: Array, *salt: object) -> Array:
     return (scramble(keys, *salt) >> np.uint64(11)) * 2.0**-53
 
 
+def sampled(unit: Array, rate: float) -> Array:
+    """Whole units at this rate; a lower rate's sample lies within a higher one's."""
+    return uniform(unit, "sample") < rate
+
+
 def blocks(n: int, size: int) -> Iterator[slice]:
     """Consecutive slices that cover `n` rows."""
     return (slice(start, min(start + size, n)) for start in range(0, n, size))
 
 
-def thin(n: int, most: int) -> slice:
+def evenly_spaced(n: int, most: int) -> slice:
     """An evenly spaced selection of at most `most` of `n` rows."""
     return slice(0, n, max(1, -(-n // most)))

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from uplift.arrays import Array
-from uplift.errors import UpliftError, listing, near
+from uplift.errors import UpliftError, listing, suggestion
 from uplift.estimate import total_se
 
 MAX_ARMS = 32
@@ -21,7 +21,7 @@ class Observed:
     labels: list[Any]
     arm: Array
     y: Array
-    known: Array
+    logged: Array
     """Rows by arms: the probability of each arm, NaN where it was not logged."""
     group: Array | None
     """A 64-bit key per row, equal within a customer or cluster."""
@@ -35,7 +35,7 @@ class Observed:
             self,
             arm=self.arm[rows],
             y=self.y[rows],
-            known=self.known[rows],
+            logged=self.logged[rows],
             group=None if self.group is None else self.group[rows],
             experiment=self.experiment[rows],
         )
@@ -102,7 +102,7 @@ def observe(
     if control not in found:
         raise UpliftError(
             f"The control label {control!r} is not among the arms found: {listing(found)}."
-            + near(str(control), map(str, found))
+            + suggestion(str(control), map(str, found))
         )
     if not 2 <= len(found) <= MAX_ARMS:
         raise UpliftError(
@@ -119,8 +119,8 @@ def observe(
         if column.isna().any():
             raise UpliftError("groups is NULL in some rows; give each a customer or cluster.")
         keys = pd.util.hash_pandas_object(column, index=False, categorize=False).to_numpy()
-    known = _probabilities(propensity, labels, arms, tests)
-    return Observed(labels, arms, numbers(y, "outcome"), known, keys, tests)
+    logged = _probabilities(propensity, labels, arms, tests)
+    return Observed(labels, arms, numbers(y, "outcome"), logged, keys, tests)
 
 
 def _column(values: Any, name: str) -> pd.Series:
@@ -140,9 +140,9 @@ def _factorize(values: Any, name: str) -> tuple[Array, list[Any]]:
 
 def _probabilities(propensity: Any, labels: list[Any], arm: Array, experiment: Array) -> Array:
     n, k = len(arm), len(labels)
-    known = np.full((n, k), np.nan)
+    logged = np.full((n, k), np.nan)
     if propensity is None:
-        return known
+        return logged
     if isinstance(propensity, str):
         if propensity != "randomized":
             raise UpliftError(f"propensity is numbers or 'randomized', not {propensity!r}.")
@@ -152,11 +152,11 @@ def _probabilities(propensity: Any, labels: list[Any], arm: Array, experiment: A
     if isinstance(propensity, pd.DataFrame):
         if missing := [label for label in labels if label not in propensity]:
             raise UpliftError(f"The propensity table lacks a column for {listing(missing)}.")
-        known = propensity[labels].to_numpy(dtype=np.float64, copy=True)
+        logged = propensity[labels].to_numpy(dtype=np.float64, copy=True)
     else:
         values = np.full(n, propensity) if np.isscalar(propensity) else propensity
-        known[np.arange(n), arm] = numbers(values, "propensity")
-    got = own(known, arm)
+        logged[np.arange(n), arm] = numbers(values, "propensity")
+    got = own(logged, arm)
     if (bad := (got <= 0) | (got > 1)).any():
         raise UpliftError(
             "The propensity is the probability of the arm that the row got, above 0 and at most "
@@ -164,9 +164,9 @@ def _probabilities(propensity: Any, labels: list[Any], arm: Array, experiment: A
         )
     if k == 2:
         _refuse_chance_of_treatment(got, arm == 1)
-        known[np.arange(n), 1 - arm] = 1 - got
-    known[(got == 1)[:, None] & np.isnan(known)] = 0
-    return known
+        logged[np.arange(n), 1 - arm] = 1 - got
+    logged[(got == 1)[:, None] & np.isnan(logged)] = 0
+    return logged
 
 
 def _refuse_chance_of_treatment(got: Array, treated: Array) -> None:

@@ -21,7 +21,7 @@ def cores() -> int:
     return int(cpu_count())
 
 
-def each(work: Callable[..., T], *columns: Iterable[Any]) -> list[T]:
+def parallel_map(work: Callable[..., T], *columns: Iterable[Any]) -> list[T]:
     """`map`, on all cores."""
     jobs = list(zip(*columns, strict=True))
     if len(jobs) < 2 or cores() < 2:

@@ -5,34 +5,37 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from uplift.errors import UpliftError
+from uplift_db.postgres.server import Server
 
 _FOLDER = Path(__file__).parent / "migrations"
 REVISIONS = sorted(path.stem for path in (_FOLDER / "versions").glob("[0-9]*.py"))
 
 
-def check(connection: sa.Connection) -> None:
+def check(store: Server) -> None:
     """Create the schema if it is absent; otherwise it must be this release's."""
-    found = _revision(connection)
+    with store.begin() as connection:
+        found = _revision(connection)
     if found is None:
-        upgrade(connection)
+        upgrade(store)
     elif found != REVISIONS[-1]:
         raise UpliftError(f"The schema is at {found}. Back it up, then run `uplift db upgrade`.")
 
 
-def upgrade(connection: sa.Connection) -> str:
+def upgrade(store: Server) -> str:
+    """In one transaction, so that an upgrade that is cut off changes nothing."""
     from alembic import command
     from alembic.config import Config
 
-    connection.execute(sa.text("SELECT pg_advisory_xact_lock(hashtext('uplift'), 0)"))
-    if (version := connection.dialect.server_version_info or ()) < (15,):
-        raise UpliftError(f"Postgres 15 or later is needed; this server is {version[0]}.")
-    _revision(connection)
-    if connection.scalar(sa.text("SELECT to_regnamespace('uplift')")) is None:
-        connection.execute(sa.text("CREATE SCHEMA uplift"))
-    config = Config(attributes={"connection": connection})
-    config.set_main_option("script_location", str(_FOLDER).replace("%", "%%"))
-    command.upgrade(config, "head")
-    connection.commit()
+    with store.begin() as connection:
+        connection.execute(sa.text("SELECT pg_advisory_xact_lock(hashtext('uplift'), 0)"))
+        if (version := connection.dialect.server_version_info or ()) < (15,):
+            raise UpliftError(f"Postgres 15 or later is needed; this server is {version[0]}.")
+        _revision(connection)
+        if connection.scalar(sa.text("SELECT to_regnamespace('uplift')")) is None:
+            connection.execute(sa.text("CREATE SCHEMA uplift"))
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", str(_FOLDER).replace("%", "%%"))
+        command.upgrade(config, "head")
     return REVISIONS[-1]
 
 

@@ -1,33 +1,36 @@
 """The Prefect flows. Each takes a program's name, and returns what `--json` prints."""
 
-from uplift_flows import prefect_settings
+from uplift_flows.orchestration import prefect_settings
 
 prefect_settings.configure()
 
 from datetime import datetime
 from typing import Any
 
-from prefect import flow
-from prefect.context import FlowRunContext
+from prefect import Flow
 
-from uplift_flows.runtime import execute
+from uplift.report.results.summary import Result
+from uplift_flows.context import Context
+from uplift_flows.orchestration import schedules
+from uplift_flows.orchestration.runtime import deployed_run, execute, flow
 
 # Steps are imported where they are used: a cancel should not wait for scikit-learn to load.
 
 
-@flow(flow_run_name="train {program}", persist_result=False)
-def train(program: str) -> dict[str, Any]:
+@flow
+def train(program: str, history_fits: bool = False) -> dict[str, Any]:
     """Fit, evaluate and store a model, and promote it if it earns that.
 
     Args:
         program: The program's name.
+        history_fits: The history's outcomes already fit the changed outcome source or window.
     """
     from uplift_flows.steps.train import train as step
 
-    return execute("train", program, lambda context: step(context, program))
+    return execute("train", program, lambda context: step(context, program, history_fits))
 
 
-@flow(flow_run_name="score {program}", persist_result=False)
+@flow
 def score(program: str) -> dict[str, Any]:
     """Refresh uplift.scores and preview the decision. Commits to nothing.
 
@@ -39,7 +42,7 @@ def score(program: str) -> dict[str, Any]:
     return execute("score", program, lambda context: step(context, program))
 
 
-@flow(flow_run_name="target {program}", persist_result=False)
+@flow
 def target(
     program: str,
     as_of: datetime | None = None,
@@ -61,7 +64,7 @@ def target(
     )
 
 
-@flow(flow_run_name="record {program}", persist_result=False)
+@flow
 def record(
     program: str, source: str, campaign: str, as_of: datetime | None = None
 ) -> dict[str, Any]:
@@ -80,9 +83,13 @@ def record(
     )
 
 
-@flow(flow_run_name="review {program}", persist_result=False)
+@flow
 def review(
-    program: str, as_of: datetime | None = None, campaign: str | None = None, again: bool = False
+    program: str,
+    as_of: datetime | None = None,
+    campaign: str | None = None,
+    again: bool = False,
+    trust_feed: bool = False,
 ) -> dict[str, Any]:
     """Compare realized with predicted lift, for every campaign that is due.
 
@@ -91,15 +98,18 @@ def review(
         as_of: The time to judge what is due by. Leave empty for now.
         campaign: Review only this campaign; also repeats an invalid review.
         again: Replace that campaign's review, whatever its verdict, after late or mended rows.
+        trust_feed: Review that campaign though its outcome feed looks broken.
     """
     from uplift_flows.steps.review import review as step
 
     return execute(
-        "review", program, lambda context: step(context, program, as_of, campaign, again)
+        "review",
+        program,
+        lambda context: step(context, program, as_of, campaign, again, trust_feed),
     )
 
 
-@flow(flow_run_name="cycle {program}", persist_result=False)
+@flow
 def cycle(program: str, as_of: datetime | None = None) -> dict[str, Any]:
     """Review what is due, retrain if there is new evidence, and target.
 
@@ -109,34 +119,66 @@ def cycle(program: str, as_of: datetime | None = None) -> dict[str, Any]:
     """
     from uplift_flows.steps.cycle import cycle as step
 
-    current = FlowRunContext.get()
-    run = current.flow_run if current else None
-    tick = run.expected_start_time if run and run.deployment_id else None
-    return execute("cycle", program, lambda context: step(context, program, as_of, tick))
+    def unless_stale(context: Context) -> Result:
+        if not (found := deployed_run()):
+            return step(context, program, as_of)
+        run, deployment = found
+        skipped = schedules.skipped(
+            context.program(program), run, deployment, context.database.now()
+        )
+        return skipped or step(context, program, as_of, run.expected_start_time)
+
+    return execute("cycle", program, unless_stale)
 
 
-@flow(flow_run_name="approve {program}", persist_result=False)
+@flow
 def approve(program: str, campaign: str) -> dict[str, Any]:
-    """Publish a draft, less those who have opted out since.
+    """Publish a draft or a held campaign, less those who have opted out since.
 
     Args:
         program: The program's name.
         campaign: The draft's name.
     """
-    from uplift_flows.steps.lists import approve as step
+    from uplift_flows.steps.approve import approve as step
 
     return execute("approve", program, lambda context: step(context, program, campaign))
 
 
-@flow(flow_run_name="cancel {program}", persist_result=False)
-def cancel(program: str, campaign: str, unsent: bool = False) -> dict[str, Any]:
-    """Withdraw a campaign.
+@flow
+def cancel(
+    program: str, campaign: str, unsent: bool = False, force: bool = False
+) -> dict[str, Any]:
+    """Stop a campaign's list.
 
     Args:
         program: The program's name.
         campaign: The campaign's name.
         unsent: Nothing was sent from its list, so its customers are eligible again at once.
+        force: Take it as unsent though a sender has claimed rows of it.
     """
-    from uplift_flows.steps.lists import cancel as step
+    from uplift_flows.steps.cancel import cancel as step
 
-    return execute("cancel", program, lambda context: step(context, program, campaign, unsent))
+    return execute(
+        "cancel", program, lambda context: step(context, program, campaign, unsent, force)
+    )
+
+
+@flow
+def void(
+    program: str, campaign: str, reason: str | None = None, undo: bool = False
+) -> dict[str, Any]:
+    """Take a campaign whose results say nothing about its arms out of training and of impact.
+
+    Args:
+        program: The program's name.
+        campaign: The campaign's name.
+        reason: Why, for the record.
+        undo: Put it back.
+    """
+    from uplift_flows.steps.void import void as step
+
+    return execute("void", program, lambda context: step(context, program, campaign, reason, undo))
+
+
+FLOWS: list[Flow[Any, Any]] = [cancel, cycle, review, approve, target, train, score, record, void]
+"""Deployed in this order, the most needed first, in case Prefect allows only so many."""

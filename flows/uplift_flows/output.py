@@ -1,32 +1,14 @@
 """Results as JSON, and as files."""
 
 import json
-import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from datetime import date
-from decimal import Decimal
 from pathlib import Path
 from typing import IO, Any
 
 from uplift.errors import UpliftError
-
-
-def jsonable(value: Any) -> Any:
-    """Plain JSON types; NaN and infinities become null."""
-    match value:
-        case dict():
-            return {str(key): jsonable(item) for key, item in value.items()}
-        case list() | tuple():
-            return [jsonable(item) for item in value]
-        case float() | Decimal():
-            return float(value) if math.isfinite(value) else None
-        case None | str() | int():
-            return value
-        case date():
-            return value.isoformat()
-    return jsonable(value.item()) if hasattr(value, "item") else str(value)
+from uplift.jsonable import jsonable
 
 
 def dumps(document: Any) -> str:
@@ -36,6 +18,8 @@ def dumps(document: Any) -> str:
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     """A file that takes the place of `path` only once it is whole."""
+    if path.is_dir():
+        raise UpliftError(f"Cannot write {path}: it is a folder.")
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -7,10 +7,14 @@ from scipy.optimize import linprog
 
 from uplift import UpliftError
 from uplift.decide.allocate import Problem, allocate
-from uplift.decide.assign import assign
+from uplift.decide.assign import plan, randomize
 from uplift.decide.economics import SEGMENTS, Economics, segments
 from uplift.decide.preview import preview
-from uplift.program import Campaign
+from uplift.program.settings import CampaignSettings
+
+
+def assign(unit, baseline, uplift, terms, settings, salt, key=None):
+    return randomize(plan(unit, baseline, uplift, terms, settings, salt, key), salt)
 
 
 def economics(contact, per_outcome=None, capacity=None, value=10.0):
@@ -76,7 +80,7 @@ def test_no_draw_passes_the_budget_or_a_capacity(
     uplift[:, :unknown] = np.nan
     unit = (key**0.5 // cluster).astype(int) if cluster else key
     terms = economics([0, 0.3, 0.7], [0, 0.5, 0], [np.inf, np.inf, capacity])
-    settings = Campaign(budget=budget, holdout=holdout, explore=explore)
+    settings = CampaignSettings(budget=budget, holdout=holdout, explore=explore)
     found = assign(unit, baseline, uplift, terms, settings, (seed,), key if cluster else None)
     assert terms.contact[found.arm].sum() <= budget + 1e-9
     assert found.expected_cost <= budget * 1.00001
@@ -97,7 +101,7 @@ def test_stored_probabilities_are_the_frequencies_over_seeds(clustered):
             baseline,
             uplift,
             economics([0, 0.5, 0.5]),
-            Campaign(explore=0.2),
+            CampaignSettings(explore=0.2),
             (seed,),
             members,
         )
@@ -112,7 +116,7 @@ def test_decisions_follow_the_salt_and_not_the_row_order_even_inside_a_tie():
     uplift, order = np.full((1000, 1), 0.2, "f4"), np.random.default_rng(0).permutation(1000)
 
     def decide(rows, salt):
-        settings = Campaign(budget=200, explore=0)
+        settings = CampaignSettings(budget=200, explore=0)
         return assign(key[rows], baseline[rows] * 0, uplift, economics([0, 1]), settings, (salt,))
 
     first, shuffled, other = (
@@ -136,7 +140,7 @@ def test_redemptions_by_sure_things_are_charged():
 
 def test_exploration_takes_at_most_a_fifth_of_the_budget():
     key, baseline, uplift = audience(20_000, 2)
-    found = assign(key, baseline, uplift, economics([0, 1, 1]), Campaign(budget=500), (0,))
+    found = assign(key, baseline, uplift, economics([0, 1, 1]), CampaignSettings(budget=500), (0,))
     explored = (found.arm > 0) & (found.arm != found.recommended)
     assert 80 <= explored.sum() <= 100
     assert np.count_nonzero(found.arm) >= 480
@@ -145,7 +149,7 @@ def test_exploration_takes_at_most_a_fifth_of_the_budget():
 def test_a_control_that_costs_more_than_the_budget_is_refused():
     key, baseline, uplift = audience(100, 1)
     with pytest.raises(UpliftError, match="above the budget"):
-        assign(key, baseline, uplift, economics([1, 1]), Campaign(budget=50), (0,))
+        assign(key, baseline, uplift, economics([1, 1]), CampaignSettings(budget=50), (0,))
 
 
 def test_nobody_is_a_sleeping_dog_without_evidence_of_harm():
@@ -162,11 +166,17 @@ def test_the_preview_foretells_the_campaign_and_the_holdout_that_would_do():
 
     def look(holdout):
         return preview(
-            baseline, uplift, None, 8000, terms, Campaign(budget=1500, holdout=holdout), variance
+            baseline,
+            uplift,
+            None,
+            8000,
+            terms,
+            CampaignSettings(budget=1500, holdout=holdout),
+            variance,
         )
 
     plan = look(0.01)
-    found = assign(key, baseline, uplift, terms, Campaign(budget=1500, holdout=0.01), (0,))
+    found = assign(key, baseline, uplift, terms, CampaignSettings(budget=1500, holdout=0.01), (0,))
     assert plan.predicted_profit == pytest.approx(found.predicted_profit, rel=0.02)
     assert plan.best_budget > 1500
     assert plan.best_profit > max(plan.predicted_profit, plan.single_arm_profit)

@@ -202,15 +202,15 @@ def test_noise_is_seldom_proven_even_with_repeated_customers():
 
 
 def test_outcomes_of_held_out_rows_cannot_move_their_scores(monkeypatch):
-    from uplift.evaluation.api import Judged
+    from uplift.evaluation.rows import EvaluationRows
 
-    judged, judge = [], Judged.judge
+    judged, judge = [], EvaluationRows.judge
 
     def watch(self, score, chosen):
         judged.append((self.observed.y, score))
         return judge(self, score, chosen)
 
-    monkeypatch.setattr(Judged, "judge", watch)
+    monkeypatch.setattr(EvaluationRows, "judge", watch)
     X, arm, y, _ = experiment(3000)
     y = y + np.arange(3000) * 1e-6
     UpliftModel("none").fit(X, arm, y, 0.5)

@@ -1,7 +1,7 @@
 import pytest
 
 from uplift import UpliftError
-from uplift.program import read_program
+from uplift.program.reading import read_program
 
 MINIMAL = 'name = "p"\nid = "id"\nfeatures = ["a"]\ncontrol = "none"\n'
 

@@ -5,12 +5,12 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pytest
 
+from uplift.campaign.windows import outcome_window
 from uplift.decide.economics import Economics
 from uplift.estimate import Estimate
-from uplift.review import feed, verdict
-from uplift.review.measure import early_harm, review
+from uplift.review import verdict
+from uplift.review.conclude import conclude, early_harm
 from uplift.review.result import Frozen
-from uplift.review.window import outcome_window
 
 TERMS = Economics(
     ["none", "coupon"],
@@ -20,6 +20,10 @@ TERMS = Economics(
     np.full(2, np.inf),
     [False, True],
 )
+
+
+def review(*arguments, **options):
+    return conclude(*arguments, **options).review
 
 
 def campaign(rng, n, rate, lift, predicted=None, basket=False, cluster=1):
@@ -33,7 +37,7 @@ def campaign(rng, n, rate, lift, predicted=None, basket=False, cluster=1):
     frozen = Frozen(
         arm=arm,
         recommended=np.ones(n, np.int8),
-        shown=np.ones(n, np.int8),
+        predicted_arm=np.ones(n, np.int8),
         probability=np.where(arm, 0.9, 0.1),
         possible=np.ones((2, n), bool),
         baseline=rate * shape * scale,
@@ -131,10 +135,3 @@ def test_a_window_keeps_local_time_and_dates_start_the_next_day():
     start, zone = datetime(2025, 3, 28, 23, 30, tzinfo=UTC), ZoneInfo("Europe/Berlin")
     assert outcome_window(start, 7, zone, dates=False).end == start + timedelta(days=7, hours=-1)
     assert outcome_window(start, 7, zone, dates=True).start == datetime(2025, 3, 30, tzinfo=zone)
-
-
-def test_a_silent_stretch_is_a_gap_unless_the_feed_always_has_them():
-    week = np.array([90] * 5 + [0] * 2)
-    assert feed.gap(np.tile(week, 2), np.tile(week, 2), 14) is None
-    assert feed.gap(np.tile(week, 2), np.r_[week, week, np.zeros(14)], 14) is None
-    assert "9 days" in feed.gap(np.tile(week, 2), np.r_[week, np.zeros(7)], 14)

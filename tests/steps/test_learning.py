@@ -4,10 +4,10 @@ import pytest
 
 from support import day
 from uplift import UpliftError
-from uplift.learn.succession import Batch, repeats
-from uplift_db import models
+from uplift.learn.retraining import Batch, repeats
+from uplift_db.store import models
+from uplift_flows.steps.cancel import cancel
 from uplift_flows.steps.cycle import cycle
-from uplift_flows.steps.lists import cancel
 from uplift_flows.steps.record import record
 from uplift_flows.steps.review import review
 from uplift_flows.steps.score import score
@@ -57,33 +57,55 @@ def test_a_worse_challenger_is_stored_but_not_promoted(shop):
 def test_a_rollback_holds_until_there_is_new_evidence(shop):
     shop.open(600).trained().run(train)
     with shop.database.begin() as connection:
-        assert models.promote(connection, "p", None).model_id == 1
+        assert models.promote(connection, "p", None) == 1
         with pytest.raises(UpliftError, match="no model 9"):
             models.promote(connection, "p", 9)
     result = shop.run(cycle, day(0)).data
     assert (result["train"], result["target"]["model_id"]) == (None, 1)
 
 
-@pytest.mark.parametrize(
-    ("change", "reason"),
-    [
-        ({"features": ["a", "home"]}, "'home' was not frozen"),
-        ({"outcome": {"window_days": 7}}, "window"),
-    ],
-)
-def test_old_campaigns_that_no_longer_fit_are_left_out_by_name(shop, change, reason):
+def test_an_old_campaign_that_lacks_a_feature_is_left_out_by_name(shop):
     reviewed(shop.open(600).trained())
-    shop.apply(**change)
+    shop.apply(features=["a", "home"])
     assert shop.run(score).data["n_scored"] == 600
     result = shop.run(train)
     assert result.data["n_rows"] == 600
-    assert any("'c'" in warning and reason in warning for warning in result.warnings)
+    assert any(
+        "'c'" in warning and "'home' was not frozen" in warning for warning in result.warnings
+    )
 
 
-def test_a_model_of_another_outcome_is_never_used(shop):
+def test_a_model_of_the_opposite_outcome_is_refused_until_it_is_trained_again(shop):
     shop.open(600).trained().apply(outcome={"avoid": True})
     with pytest.raises(UpliftError, match="changed after training"):
         shop.run(target)
+    assert shop.run(train).data["effects"]["coupon"]["doubly_robust"]["high"] < 0
+
+
+@pytest.mark.parametrize(
+    "change", [{"window_days": 7}, {"source": "SELECT * FROM orders WHERE total > 5"}]
+)
+@pytest.mark.parametrize("recounted", [False, True])
+def test_another_outcome_needs_a_history_that_fits_it(shop, change, recounted):
+    reviewed(shop.open(600).trained())
+    assert "is not used until" in shop.apply(outcome=change).warnings[0]
+    for step, why in ((target, "changed after training"), (cycle, "Recount"), (train, "Recount")):
+        with pytest.raises(UpliftError, match=why):
+            shop.run(step)
+    if recounted:
+        shop.sql("UPDATE tests SET y = false WHERE id % 3 = 0")
+    result = shop.run(train, history_fits=not recounted)
+    assert result.data["n_rows"] == 600
+    assert any("'c'" in warning and "has changed" in warning for warning in result.warnings)
+    assert shop.run(target).data["model_id"] == result.data["model_id"]
+
+
+def test_a_first_outcome_source_keeps_the_model_and_then_binds_it(shop):
+    shop.open(600).trained(outcome={"source": None, "time": None, "window_days": None}).apply()
+    assert shop.run(score).data["model_id"] == 1
+    shop.apply(outcome={"window_days": 7})
+    with pytest.raises(UpliftError, match="window_days' changed"):
+        shop.run(score)
 
 
 def test_a_new_arm_starts_by_exploration_and_a_removed_one_stops(shop):
@@ -103,7 +125,7 @@ def test_drift_is_named(shop):
     shop.sql("UPDATE customers SET b = b + 1, region = NULL")
     result = shop.run(score)
     assert {"b", "region"} <= set(result.data["drift"]) - {"a"}
-    assert result.events[0][0] == "drift.detected"
+    assert shop.events() == ["drift.detected"]
 
 
 def test_a_backtest_is_due_at_once_is_never_sent_and_must_be_new_to_the_model(shop):

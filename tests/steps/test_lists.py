@@ -8,20 +8,16 @@ import pytest
 
 from support import day
 from uplift import UpliftError
-from uplift_db import chunks, retention
-from uplift_db.database import verbatim
-from uplift_flows.steps.cycle import cycle
-from uplift_flows.steps.lists import approve, cancel, export, refresh_opt_outs
+from uplift_db.postgres.sql import verbatim
+from uplift_db.store import chunks, retention
+from uplift_flows import opt_outs
+from uplift_flows.steps.approve import approve
+from uplift_flows.steps.cancel import cancel
+from uplift_flows.steps.export import export
 from uplift_flows.steps.review import review
 from uplift_flows.steps.score import score
 from uplift_flows.steps.target import target
 from uplift_flows.steps.train import train
-
-
-@pytest.fixture
-def cold(shop):
-    shop.open(600).apply(history=None)
-    return shop
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -54,16 +50,6 @@ def test_two_runs_at_once_make_one_campaign(cold, names):
     assert cold.one("SELECT count(*) FROM uplift.assignments") == 600
 
 
-def test_a_week_of_missed_ticks_makes_one_campaign(cold):
-    cold.apply(history=None, schedule={"cron": "0 0 * * *"}, campaign={"waves": 8})
-    midnight = cold.database.now().replace(hour=0, minute=0, second=0, microsecond=0)
-    for late in range(7, -1, -1):
-        cold.run(cycle, scheduled=midnight - timedelta(days=late))
-    assert cold.sql("SELECT campaign FROM uplift.campaigns").campaign.tolist() == [
-        str(midnight.date())
-    ]
-
-
 def test_a_list_is_sent_only_between_its_start_and_its_expiry(cold):
     cold.run(target, cold.database.now() - timedelta(days=20), "old")
     assert cold.one("SELECT count(*) FROM uplift.targeting") == 600
@@ -73,8 +59,7 @@ def test_a_list_is_sent_only_between_its_start_and_its_expiry(cold):
     assert not cold.to_send()
 
 
-def test_a_backdated_campaign_never_replaces_a_later_one_nor_follows_a_cancel(cold):
-    cold.apply(history=None, campaign={"send_days": 60})
+def test_a_cancel_brings_back_no_older_list(cold):
     cold.run(target, campaign="now")
     cold.run(target, cold.database.now() - timedelta(days=20), "before")
     assert set(cold.sql("SELECT campaign FROM uplift.targeting").campaign) == {"now"}
@@ -114,15 +99,15 @@ def test_a_late_opt_out_leaves_the_list_for_good_and_the_decision_stands(cold):
     gone = min(cold.to_send())
     cold.sql(f"INSERT INTO opt_outs VALUES ({gone})")
     assert cold.run(export, io.BytesIO()).data["rows"] == 299
-    cold.sql("TRUNCATE opt_outs")
-    cold.run(refresh_opt_outs)
-    assert gone not in cold.to_send()
+    cold.sql("UPDATE opt_outs SET id = -1")
+    opt_outs.refresh(cold.context, "p")
+    assert gone not in cold.to_send() != set()
     assert cold.one(f"SELECT arm FROM uplift.assignments WHERE customer_id = '{gone}'") == "coupon"
 
 
 def test_an_export_holds_no_formulas(cold):
     cold.sql(
-        "ALTER TABLE customers ALTER id TYPE text USING '=1+' || id; ALTER TABLE opt_outs ALTER id TYPE text; ALTER TABLE orders ALTER id TYPE text"
+        "ALTER TABLE customers ALTER id TYPE text USING '=1+' || id; ALTER TABLE opt_outs ALTER id TYPE text; ALTER TABLE orders ALTER id TYPE text; ALTER TABLE sends ALTER id TYPE text"
     )
     cold.apply(history=None, arms={"@all": {}})
     cold.run(target, campaign="-x")
@@ -147,15 +132,14 @@ def test_publishing_and_scoring_do_not_wait_for_a_reader(shop):
     assert shop.one(r"SELECT count(*) FROM pg_tables WHERE tablename ~ '^_scores_\d'") == 1
 
 
-def test_the_senders_query_reads_one_partition(cold):
+def test_the_senders_query_plans_for_one_partition(cold):
     for week in range(4):
         cold.run(target, day(14 * week))
     plan = cold.sql(
         "EXPLAIN ANALYZE SELECT campaign, customer_id, arm FROM uplift.targeting WHERE program = 'p' AND send OR false"
     )
     scans = [line for line in plan.iloc[:, 0] if " on _assignments_" in line]
-    assert len(scans) == 4
-    assert sum("never executed" not in line for line in scans) <= 1
+    assert len(scans) == 1
 
 
 def test_forgetting_erases_every_trace_and_the_loop_goes_on(shop):
@@ -166,11 +150,7 @@ def test_forgetting_erases_every_trace_and_the_loop_goes_on(shop):
     shop.run(target, day(16), "open")
     shop.respond("open")
     shop.run(score)
-    assert retention.forget(shop.database, "77") == {
-        "assignments": 2,
-        "scores": 1,
-        "programs": ["p"],
-    }
+    assert retention.forget(shop.database, "77") == retention.Erased(2, 1, ["p"], [], [])
     for campaign in (1, 2):
         features = next(chunks.read(shop.database, campaign, "features"))
         assert len(features) == 999
@@ -204,7 +184,9 @@ def test_a_delayed_list_does_not_hide_the_one_being_sent_and_misses_no_opt_out(c
     cold.run(target, campaign="waiting")
     assert cold.to_send() == sending != set()
     cold.sql("INSERT INTO opt_outs SELECT id FROM customers")
-    assert cold.run(refresh_opt_outs) == 600
+    assert opt_outs.refresh(cold.context, "p") == cold.one(
+        "SELECT sum(n_to_send) FROM uplift.campaigns"
+    )
 
 
 def test_a_list_cancelled_before_its_start_hides_no_other(cold):
@@ -235,7 +217,7 @@ def test_one_customer_is_found_through_the_index(shop, view):
 
 def spell(shop, expression):
     shop.sql(
-        "ALTER TABLE orders ALTER id TYPE text; ALTER TABLE opt_outs ALTER id TYPE text; "
+        "ALTER TABLE orders ALTER id TYPE text; ALTER TABLE opt_outs ALTER id TYPE text; ALTER TABLE sends ALTER id TYPE text;"
         f"DROP VIEW IF EXISTS spelled; CREATE VIEW spelled AS SELECT {expression} AS id, a, b, region FROM customers"
     )
     shop.apply(history=None, audience={"source": "spelled"})
@@ -264,7 +246,7 @@ def test_an_opt_out_holds_in_any_letter_case_before_and_after_the_list(cold):
     cold.sql(opt_out.format("id <= 100"))
     assert cold.run(target).data["n_audience"] == 500
     cold.sql(opt_out.format("id > 100"))
-    cold.run(refresh_opt_outs)
+    opt_outs.refresh(cold.context, "p")
     assert not cold.to_send()
 
 
@@ -273,6 +255,8 @@ def test_opt_outs_that_cannot_match_are_refused_and_those_that_do_not_are_named(
     with pytest.raises(UpliftError, match="No opt-out could match"):
         cold.run(target)
     spell(cold, "'N-' || id")
+    assert "spelled unlike" in cold.run(target, campaign="odd").data["held_reason"]
+    cold.sql("UPDATE opt_outs SET id = 'N-0'")
     assert "No opt-out is in the audience" in cold.run(target).warnings[0]
 
 
@@ -280,12 +264,6 @@ def test_a_campaign_without_contacts_is_not_published_and_holds_nobody(cold):
     assert "nothing was published" in cold.run(target, budget=0).data["reason"]
     assert cold.one("SELECT count(*) FROM uplift._chunks") == 0
     assert cold.run(target).data["n_audience"] == 600
-
-
-def test_a_list_that_takes_the_place_of_an_unexpired_one_says_so(cold):
-    cold.apply(history=None, campaign={"waves": 2})
-    assert not cold.run(target, campaign="a").warnings
-    assert "takes the place of 'a'" in cold.run(target, campaign="b").warnings[0]
 
 
 def test_a_draft_of_a_dropped_arm_is_refused_and_other_changes_are_named(cold):

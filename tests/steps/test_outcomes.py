@@ -6,23 +6,26 @@ import pytest
 
 from support import day
 from uplift import UpliftError
-from uplift_db import campaigns
-from uplift_flows.steps import frozen
+from uplift_db.store import campaigns, frozen
 from uplift_flows.steps.cycle import cycle
 from uplift_flows.steps.review import review
 from uplift_flows.steps.target import target
 
 
 def started(shop, **changes):
-    shop.apply(history=None, **changes)
-    shop.run(target, day(0), "c")
+    shop.apply(history=None, delivery=None, **changes)
+    shop.run(target, campaign="c")
+    shop.pass_days(
+        (shop.one("SELECT starts_at FROM uplift.campaigns") - day(0)) / timedelta(days=1)
+    )
+    shop.sql(f"UPDATE uplift._campaigns SET starts_at = '{day(0)}'")
     return shop
 
 
 def buyers(shop):
     with shop.database.begin() as connection:
         row = campaigns.get(connection, "p", "c")
-    ids = frozen.column(shop.database, row, ["customer_id"])["customer_id"]
+    ids = frozen.columns(shop.database, row, ["customer_id"])["customer_id"]
     return set(ids.filter(frozen.outcomes(shop.database, row) > 0).to_pylist())
 
 
@@ -61,8 +64,9 @@ def test_a_review_waits_for_the_window_the_settling_and_the_feed(shop):
     started(shop.open(600), outcome={"settle_days": 2}).respond("c", feed_days=15)
     shop.sql("INSERT INTO orders VALUES (1, '2199-01-01')")
     assert "is due for review" in shop.run(review, day(15)).lines[0]
-    stalled = shop.run(review, day(30))
-    assert [name for name, _ in stalled.events] == ["feed.stalled"]
+    shop.events()
+    shop.run(review, day(30))
+    assert shop.events() == ["feed.stalled"]
     assert shop.one("SELECT count(*) FROM uplift.reviews") == 0
     shop.sql(f"INSERT INTO orders VALUES (1, '{day(16)}')")
     assert len(shop.run(review, day(30)).data["reviews"]) == 1
@@ -111,17 +115,21 @@ def test_a_null_amount_stops_the_review(shop):
 def test_harm_is_warned_of_before_the_window_closes_with_no_verdict(shop):
     shop.open(600, outcome=lambda c, arm: shop.rng.random(len(c)) < 0.5 - 0.4 * (arm == "coupon"))
     result = started(shop).respond("c", feed_days=3) is not None and shop.run(review, day(4))
-    assert [name for name, _ in result.events] == ["campaign.harmful"]
+    assert shop.events()[-1] == "campaign.harmful"
     assert result.data["reviews"] == []
 
 
 def test_a_campaign_is_reviewed_under_the_version_that_it_ran_with(shop):
     rows = started(shop.open(600)).respond("c")
     shop.apply(
-        history=None, features=["b"], outcome={"window_days": 1, "value": 99}, arms={"other": {}}
+        history=None,
+        delivery=None,
+        features=["b"],
+        outcome={"window_days": 1, "value": 99},
+        arms={"other": {}},
     )
     shop.sql("ALTER TABLE customers RENAME TO people")
-    shop.apply(history=None, audience={"source": "people"}, outcome={"value": 99})
+    shop.apply(history=None, delivery=None, audience={"source": "people"}, outcome={"value": 99})
     found = shop.run(review, day(16)).data["reviews"][0]
     lift = rows.y[rows.arm == "coupon"].mean() - rows.y[rows.arm == "none"].mean()
     assert found["realized_lift"] == pytest.approx(lift)

@@ -7,12 +7,13 @@ import pytest
 
 from support import day, new_database
 from uplift import UpliftError
-from uplift.program import read_program
-from uplift_db.database import Database, Interrupted
-from uplift_db.snapshot import snapshot
+from uplift.errors import Interrupted
+from uplift.program.reading import read_program
+from uplift_db.database import Database
+from uplift_db.postgres.snapshot import snapshot
+from uplift_db.sources.draft import NamedSources, draft
+from uplift_flows.context import Context
 from uplift_flows.steps.apply import apply
-from uplift_flows.steps.context import Context
-from uplift_flows.steps.draft import Shown, draft
 from uplift_flows.steps.review import review
 from uplift_flows.steps.score import score
 from uplift_flows.steps.target import target
@@ -127,7 +128,7 @@ def test_odd_names_and_types_work_and_each_rule_selects_its_customers(shop):
             CASE WHEN y THEN 'Yes' ELSE 'no' END AS y
         FROM tests;
         CREATE TABLE stops AS SELECT upper(md5('1')::uuid::text) AS id;
-        ALTER TABLE orders ALTER id TYPE uuid USING NULL
+        ALTER TABLE orders ALTER id TYPE uuid USING NULL; ALTER TABLE sends ALTER id TYPE uuid USING NULL
         """
     )
     view = '"CRM"."顧客 List"'
@@ -141,12 +142,10 @@ def test_odd_names_and_types_work_and_each_rule_selects_its_customers(shop):
         audience={"source": "CRM.顧客 List", "exclude": "stops"},
     )
     assert shop.run(target).data["n_audience"] == 3999
-    from uplift_db.sources import Shard, Sources
+    from uplift_db.sources.shard import Shard
 
-    with snapshot(shop.database.source) as reader:
-        rows = Shard.join(
-            list(Sources(reader, shop.context.program("p").program).audience(features))
-        )
+    with shop.context.sources(shop.context.program("p")) as sources:
+        rows = Shard.join(list(sources.audience(features)))
     rules = UpliftModel.from_bytes(
         bytes(shop.one("SELECT payload FROM uplift._models"))
     ).evidence_.rules
@@ -189,7 +188,9 @@ def test_a_drafted_program_applies_and_says_what_it_left_out(shop, tmp_path):
         "ALTER TABLE customers ADD paid float8, ADD email text, ADD tags jsonb;"
         "UPDATE tests SET paid = y::int * (1 + random()), email = id || '@example.com', clicked = id % 2"
     )
-    found = draft(shop.context, "p", Shown("tests", "customers", "orders", "opt_outs"))
+    found = draft(
+        shop.database.source, "p", NamedSources("tests", "customers", "orders", "opt_outs")
+    )
     assert (set(found.arms), found.features) == ({"none", "coupon"}, ["home", "a", "b", "region"])
     reasons = {"paid": "leak", "email": "an id", "tags": "jsonb", "clicked": "not in the audience"}
     assert all(why in found.left_out[name] for name, why in reasons.items())
@@ -200,7 +201,7 @@ def test_a_drafted_program_applies_and_says_what_it_left_out(shop, tmp_path):
 
 def test_an_opt_out_holds_even_if_its_leading_zeros_were_lost(shop):
     shop.open(200).sql(
-        "ALTER TABLE customers ALTER id TYPE text USING to_char(id, 'FM000'); ALTER TABLE orders ALTER id TYPE text;"
+        "ALTER TABLE customers ALTER id TYPE text USING to_char(id, 'FM000'); ALTER TABLE orders ALTER id TYPE text; ALTER TABLE sends ALTER id TYPE text;"
         "ALTER TABLE opt_outs ALTER id TYPE text; INSERT INTO opt_outs VALUES ('7'), ('008'), ('0123'), ('x')"
     )
     shop.apply(history=None)

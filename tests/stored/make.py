@@ -12,7 +12,7 @@ from pathlib import Path
 
 from support import Shop, day
 from uplift_db.database import Database
-from uplift_flows.steps.context import Context
+from uplift_flows.context import Context
 from uplift_flows.steps.review import review
 from uplift_flows.steps.score import score
 from uplift_flows.steps.target import target

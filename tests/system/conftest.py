@@ -10,8 +10,8 @@ import pytest
 
 from support import UPLIFT, Shop, new_database, running
 from uplift_db.database import Database
-from uplift_db.embedded import free_port
-from uplift_flows.steps.context import Context
+from uplift_db.postgres.embedded import free_port
+from uplift_flows.context import Context
 
 
 @dataclass

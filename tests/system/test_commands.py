@@ -1,17 +1,19 @@
 """The commands as users run them, and the manual's examples."""
 
 import json
+import os
 import shlex
+import subprocess
 import tomllib
 from pathlib import Path
 
 import pytest
 
-from support import ROOT, Shop, blocks, command
-from uplift.program import Program
-from uplift_db import embedded
+from support import ROOT, UPLIFT, Shop, blocks, command
+from uplift.program.settings import Program
 from uplift_db.database import Database
-from uplift_flows.steps.context import Context
+from uplift_db.postgres import embedded
+from uplift_flows.context import Context
 
 SENDER = "SELECT campaign, customer_id, arm FROM uplift.targeting WHERE program = '{}' AND send"
 PAGES = [path.relative_to(ROOT) for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))]
@@ -45,18 +47,18 @@ def test_the_demo_leaves_a_list_from_nothing_but_an_empty_home(tmp_path):
 
 
 def test_the_demo_starts_afresh_and_never_meets_a_users_program(shop):
+    from uplift_flows.demo.world import World
     from uplift_flows.steps.target import target
     from uplift_flows.steps.train import train
-    from uplift_flows.steps.world import World
 
     for _ in range(2):
         World.create(shop.context, 1000, seed=0)
-        assert train(shop.context, "latte").data["n_rows"] == 1000
-        assert target(shop.context, "latte").data["created"]
+        assert train(shop.context, "latte").summary().data["n_rows"] == 1000
+        assert target(shop.context, "latte").summary().data["created"]
     shop.open(100).apply(name="latte")
     assert shop.sql(SENDER.format("latte")).empty
     assert World.create(shop.context, 1000, seed=0).program.name == "latte-demo"
-    assert shop.context.program("latte").program.history.source == "tests"
+    assert shop.context.program("latte").history.source == "tests"
 
 
 @pytest.mark.xdist_group("served")
@@ -95,6 +97,23 @@ def test_the_manuals_python_runs_and_its_programs_are_valid(page):
     base = tomllib.loads(blocks("docs/program-file.md", "toml")[0])
     for example in blocks(page, "toml"):
         Program.model_validate(base | tomllib.loads(example))
+
+
+def test_a_full_disk_is_named(cold, url):
+    from uplift_flows.steps.target import target
+
+    cold.run(target)
+    with Path("/dev/full").open("w") as full:
+        env = os.environ | {"UPLIFT_DATABASE_URL": url}
+        done = subprocess.run(
+            [*UPLIFT, "export", "p", "--new"],
+            env=env,
+            stdout=full,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+    assert "No space left" in done.stderr
 
 
 @pytest.mark.parametrize(

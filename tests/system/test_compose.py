@@ -15,8 +15,8 @@ import yaml
 
 from support import ROOT, Shop, eventually, running
 from uplift_db.database import Database
-from uplift_db.embedded import free_port
-from uplift_flows.steps.context import Context
+from uplift_db.postgres.embedded import free_port
+from uplift_flows.context import Context
 
 TEXT = (ROOT / "docker-compose.yml").read_text()
 PASSWORD = "p@ss-w/rd"

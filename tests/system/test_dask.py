@@ -6,8 +6,8 @@ from contextlib import ExitStack
 from distributed import Client
 
 from support import day, eventually, running
-from uplift_db import snapshot
-from uplift_db.embedded import free_port
+from uplift_db.postgres import snapshot
+from uplift_db.postgres.embedded import free_port
 from uplift_flows.steps.target import target
 
 DECISIONS = "SELECT customer_id, arm, probability, uplift, rank FROM uplift.assignments ORDER BY 1"

@@ -3,8 +3,8 @@
 import pytest
 
 from faults import Trial, run_trials
-from uplift_db import embedded
 from uplift_db.database import Database
+from uplift_db.postgres import embedded
 
 
 @pytest.mark.xdist_group("served")
@@ -16,7 +16,11 @@ def test_a_fault_leaves_nothing_to_clean_up(served, tmp_path, monkeypatch):
     try:
         trial = Trial(tmp_path, Database.from_environment())
         assert (
-            run_trials(trial, [("target", "kill"), ("target", "crash"), ("review", "cut")], seed=4)
+            run_trials(
+                trial,
+                [("target", "kill"), ("target", "crash"), ("review", "cut"), ("claim", "kill")],
+                seed=4,
+            )
             == []
         )
     finally:

@@ -8,6 +8,7 @@ import pytest
 import sqlalchemy as sa
 
 from support import UPLIFT, blocks, browser, command, eventually, running
+from uplift_db.postgres.sql import verbatim
 from uplift_flows.steps.target import target
 
 pytestmark = pytest.mark.xdist_group("served")
@@ -44,6 +45,7 @@ def test_a_cron_fires_a_cycle_of_a_newly_applied_program(served):
     events = {"filter": about}
     event = eventually(lambda: served.api("/events/filter", events)["events"])[0]
     assert event["payload"]["n_to_send"] == campaign["n_to_send"]
+    assert "is published" in event["payload"]["message"]
     run = {"flow_runs": {"id": {"any_": [str(campaign["flow_run_id"])]}}}
     summary = run | {"artifacts": {"type": {"any_": ["markdown"]}}}
     assert (
@@ -134,7 +136,7 @@ def test_the_manuals_trigger_is_accepted(served):
     )
 
 
-def test_with_a_work_pool_serve_reads_opt_outs_and_a_worker_runs_the_flows(
+def test_with_a_work_pool_serve_copies_opt_outs_and_a_worker_runs_the_flows(
     served, shop, url, tmp_path
 ):
     shop.open(100).apply(history=None)
@@ -150,9 +152,80 @@ def test_with_a_work_pool_serve_reads_opt_outs_and_a_worker_runs_the_flows(
     }
     worker = [sys.executable, "-m", "prefect", "worker", "start", "--pool", "team"]
     with running([*UPLIFT, "serve", "--work-pool", "team"], env, cwd=tmp_path):
-        eventually(lambda: not shop.to_send())
+        eventually(lambda: shop.one("SELECT count(*) FROM uplift._opt_outs") == 50)
         found = deployment(served, "cancel", "p")
         served.api(f"/deployments/{found['id']}/create_flow_run", {"parameters": {"campaign": "c"}})
         with running(worker, env, cwd=tmp_path):
             eventually(lambda: shop.one("SELECT status FROM uplift.campaigns") == "cancelled", 60)
     assert found["work_pool_name"] == "team"
+
+
+def request(served, method, path, body=None):
+    return httpx.request(
+        method, f"{served.url}/api{path}", json=body, auth=tuple(served.login.split(":"))
+    )
+
+
+def test_what_people_save_is_kept_and_a_removed_schedule_goes(served):
+    served.shop.apply(name="saved", history=None, schedule={"cron": "0 6 1 1 *"})
+    path = f"/deployments/{(found := deployment(served, 'cycle', 'saved'))['id']}"
+    saved = {
+        "job_variables": {"env": {"A": "1"}},
+        "work_queue_name": "slow",
+        "parameters": {"program": "saved", "as_of": "2025-01-01T00:00:00Z"},
+    }
+    request(served, "PATCH", path, saved | {"concurrency_limit": 2}).raise_for_status()
+    served.api(f"{path}/schedules", [{"schedule": {"cron": "0 7 2 2 *"}, "active": False}])
+
+    def after_applying(version, schedule):
+        served.shop.apply(name="saved", history=None, schedule=schedule)
+        eventually(lambda: deployment(served, "void", "saved")["version"] == version)
+        found = deployment(served, "cycle", "saved")
+        return found, {each["schedule"]["cron"]: each["active"] for each in found["schedules"]}
+
+    assert after_applying("2", {"cron": "0 8 1 1 *"})[1] == {"0 8 1 1 *": True, "0 7 2 2 *": False}
+    found, crons = after_applying("3", None)
+    assert crons == {"0 7 2 2 *": False}
+    assert {key: found[key] for key in saved} == saved
+    assert found["global_concurrency_limit"]["limit"] == 2
+
+
+def test_a_deployment_acts_on_its_own_program_only_and_a_failed_run_says_so(served):
+    for name in ("spring", "latte"):
+        served.shop.apply(name=name, history=None)
+    target(served.shop.context, "latte", campaign="c")
+    path = f"/deployments/{deployment(served, 'cancel', 'spring')['id']}/create_flow_run"
+    run = {"parameters": {"program": "latte", "campaign": "c"}}
+    assert request(served, "POST", path, run).status_code == 409
+    served.api(path, run | {"enforce_parameter_schema": False})
+    about = {"event": {"name": ["uplift.run.failed"]}, "resource": {"id": ["uplift.program.latte"]}}
+    [event] = eventually(lambda: served.api("/events/filter", {"filter": about})["events"])
+    assert "acts on 'spring' only" in event["payload"]["message"]
+    assert campaigns(served, "latte")
+    eventually(
+        lambda: not served.shop.one("SELECT count(*) FROM uplift._outbox WHERE program = 'latte'")
+    )
+
+
+def test_one_programs_cron_and_lock_stop_no_other_nor_a_cancel(served, tmp_path):
+    shop = served.shop
+    shop.sql("CREATE TABLE locked AS TABLE customers")
+    shop.apply(name="a bad cron", history=None, schedule={"cron": "0 6 * * 5L"})
+    shop.apply(name="locked", history=None, audience={"source": "locked"})
+    target(shop.context, "locked", campaign="c")
+    with shop.database.begin() as loader:
+        verbatim(loader, "TRUNCATE locked")
+        stuck = f"/deployments/{deployment(served, 'target', 'locked')['id']}/create_flow_run"
+        runs = [served.api(stuck, {"parameters": {"campaign": f"n{n}"}})["id"] for n in range(3)]
+        served.api(
+            f"/deployments/{deployment(served, 'cancel', 'locked')['id']}/create_flow_run",
+            {"parameters": {"campaign": "c"}},
+        )
+        eventually(lambda: campaigns(served, "locked", "cancelled"))
+        states = {
+            run["state_type"]
+            for run in served.api("/flow_runs/filter", {"flow_runs": {"id": {"any_": runs}}})
+        }
+        assert states <= {"PENDING", "RUNNING"}
+        loader.rollback()
+    assert "'0 6 * * 5L' is not a cron" in served.log.read_text()

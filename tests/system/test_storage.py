@@ -1,33 +1,100 @@
 import lzma
 import os
 import uuid
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
 import sqlalchemy as sa
 
-from support import ROOT, Shop, blocks, day, new_database, on_server
+from support import ROOT, UPLIFT, Shop, blocks, day, eventually, new_database, on_server, running
 from uplift import UpliftError
-from uplift_db import embedded, migrate
-from uplift_db.database import Database, connect, verbatim
-from uplift_flows.steps.context import Context
+from uplift.program import stored
+from uplift_db import migrate
+from uplift_db.database import Database
+from uplift_db.postgres import embedded
+from uplift_db.postgres.sql import verbatim
+from uplift_db.store import tables
+from uplift_flows.context import Context
 from uplift_flows.steps.cycle import cycle
 from uplift_flows.steps.report import report
 from uplift_flows.steps.review import review
 from uplift_flows.steps.score import score
 from uplift_flows.steps.target import target
 
+DUMPS = sorted(ROOT.glob("tests/stored/*.sql.xz"))
 
-@pytest.mark.parametrize(
-    "dump", sorted(ROOT.glob("tests/stored/*.sql.xz")), ids=lambda path: path.name
-)
-def test_what_a_release_stored_still_opens_scores_and_reviews(dump, tmp_path):
+
+@contextmanager
+def restored(dump):
     with new_database(f"stored_{uuid.uuid4().hex}") as url:
         shop = Shop(Context(Database(url)))
-        with connect(shop.database.engine) as connection, connection.begin():
+        with shop.database.store.begin() as connection:
             verbatim(connection, lzma.decompress(dump.read_bytes()).decode())
-        with connect(shop.database.engine) as connection:
-            migrate.upgrade(connection)
+        shop.database.store.engine.dispose()  # The dump leaves its settings on the connection.
+        yield shop
+
+
+def public_rows(store, columns=None):
+    """Every public view's rows, and its columns; or only the given ones."""
+    with store.begin() as connection:
+        columns = columns or dict(
+            verbatim(
+                connection,
+                "SELECT table_name, string_agg(column_name, ', ') FROM information_schema.columns "
+                "WHERE table_schema = 'uplift' AND table_name !~ '^_|alembic' GROUP BY 1",
+            ).all()
+        )
+        rows = "SELECT r::text FROM (SELECT {} FROM uplift.{}) r ORDER BY 1"
+        return {
+            view: verbatim(connection, rows.format(names, view)).all()
+            for view, names in columns.items()
+        }, columns
+
+
+@pytest.mark.parametrize("dump", DUMPS, ids=lambda path: path.name)
+def test_an_upgrade_that_is_killed_loses_nothing_and_one_that_ends_changes_no_row(dump):
+    with restored(dump) as shop:
+        store = shop.database.store
+        before, columns = public_rows(store)
+        with store.begin() as reader:
+            verbatim(reader, "SELECT FROM uplift.scores")  # Halfway, the upgrade waits for this.
+            with running([*UPLIFT, "db", "upgrade"], {"UPLIFT_DATABASE_URL": store.url}) as upgrade:
+                waiting = "SELECT FROM pg_locks WHERE NOT granted AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
+                eventually(lambda: upgrade.poll() is not None or verbatim(reader, waiting).rowcount)
+                upgrade.kill()
+        assert public_rows(store) == (before, columns)
+        migrate.upgrade(store)
+        assert public_rows(store, columns)[0] == before
+        assert len(before) >= 11
+        assert all(before.values())
+
+
+def test_the_declared_tables_are_those_that_the_migrations_make(shop):
+    with shop.database.begin() as connection:
+        for table in tables.metadata.tables.values():
+            found = sa.inspect(connection).get_columns(table.name, "uplift")
+            dialect = connection.dialect
+            made = {column["name"]: column["type"].compile(dialect) for column in found}
+            declared = {column.name: column.type.compile(dialect) for column in table.columns}
+            assert declared == {name: kind.split(" COLLATE")[0] for name, kind in made.items()}
+
+
+def test_a_stored_program_is_upgraded_format_by_format(cold, monkeypatch):
+    renamed = [lambda definition: definition | {"control": definition["control"].upper()}]
+    monkeypatch.setattr(stored, "UPGRADES", renamed)
+    assert cold.context.program("p").control == "NONE"
+    cold.apply(history=None, control="nothing")
+    assert cold.context.program("p").control == "nothing"
+    monkeypatch.undo()
+    with pytest.raises(UpliftError, match="newer uplift"):
+        cold.context.program("p")
+
+
+@pytest.mark.parametrize("dump", DUMPS, ids=lambda path: path.name)
+def test_what_a_release_stored_still_opens_scores_and_reviews(dump, tmp_path):
+    with restored(dump) as shop:
+        migrate.upgrade(shop.database.store)
         query = "SELECT uplift, baseline FROM uplift.scores ORDER BY program, customer_id, arm"
         then = shop.sql(query)
         assert "Campaign done" in (
@@ -68,7 +135,7 @@ def test_the_documented_grants_are_enough_and_no_more():
     for role in roles:
         before, after = (text.replace(role[:-9], role) for text in (before, after))
     with new_database(f"grants_{tag}") as url:
-        with connect(Database(url).engine) as connection, connection.begin():
+        with Database(url).store.begin() as connection:
             verbatim(connection, "CREATE SCHEMA crm;" + before)
         admin = Shop(Context(Database(url)))
         owner, source, sender = (
@@ -79,10 +146,11 @@ def test_the_documented_grants_are_enough_and_no_more():
         admin.open(400).sql(
             "".join(
                 f"ALTER TABLE {t} SET SCHEMA crm;"
-                for t in ("tests", "customers", "opt_outs", "orders")
+                for t in ("tests", "customers", "opt_outs", "orders", "sends")
             )
             + f"ALTER DATABASE grants_{tag} SET search_path = crm; {before.splitlines()[-1]} {after}"
         )
+        admin.database.store.engine.dispose()
         limited = Shop(Context(Database(owner, source))).trained()
         limited.run(score)
         limited.run(target, day(0), "old")
@@ -91,14 +159,26 @@ def test_the_documented_grants_are_enough_and_no_more():
         published = limited.run(target).data
 
         def attempt(address, sql):
-            with connect(Database(address).engine) as connection:
+            with Database(address).store.connect() as connection:
                 return verbatim(connection, sql).all()
 
         assert (
             len(attempt(sender, "SELECT * FROM uplift.targeting WHERE send"))
             == published["n_to_send"]
         )
+        assert len(attempt(sender, "SELECT * FROM uplift.claim('p', 5)")) == 5
+        # A sender can make temporary objects, which must not stand in for the owner's.
+        assert attempt(
+            sender, "CREATE TEMP TABLE opt_outs (); SELECT FROM uplift.targeting WHERE send"
+        )
+        with pytest.raises(UpliftError, match="no rows"):
+            attempt(sender, "SELECT * FROM uplift._opt_outs_now(gen_random_uuid())")
+        admin.sql("INSERT INTO crm.opt_outs SELECT id FROM crm.customers")
+        assert not attempt(sender, "SELECT * FROM uplift.claim('p', 5)")
         for address, sql in (
+            (sender, "SELECT token FROM uplift._lists"),
+            (sender, "SELECT * FROM crm.opt_outs"),
+            (source, "SELECT * FROM uplift.claim('p', 5)"),
             (sender, "SELECT * FROM uplift._chunks"),
             (sender, "SELECT * FROM uplift.assignments"),
             (source, "DELETE FROM crm.customers"),
@@ -112,7 +192,7 @@ def test_the_documented_grants_are_enough_and_no_more():
 def test_the_embedded_server_needs_its_password_and_survives_a_stale_pid_file(tmp_path):
     try:
         url = embedded.start(tmp_path)
-        with connect(Database(url).engine) as connection:
+        with Database(url).store.connect() as connection:
             data = verbatim(connection, "SHOW data_directory").scalar()
         with pytest.raises(UpliftError, match="password authentication failed"):
             Database(sa.make_url(url).set(password="wrong").render_as_string(False)).now()

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint, linprog, milp
 
-from uplift.arrays import Array, blocks, scramble, thin
+from uplift.arrays import Array, blocks, evenly_spaced, scramble
 from uplift.decide.economics import first_best, pick
 
 _GAP = 2e-5
@@ -116,7 +116,7 @@ def relax(problem: Problem) -> Mixture:
     tried.append(None)
     columns.append(problem.totals(np.zeros(len(problem), np.int8)))
     if len(problem) > 2 * _SAMPLE:
-        sample = problem.take(thin(len(problem), _SAMPLE))
+        sample = problem.take(evenly_spaced(len(problem), _SAMPLE))
         spare = (problem.limits - columns[1][1:]) * len(sample) / len(problem)
         floor = sample.totals(np.zeros(len(sample), np.int8))[1:]
         guess = relax(replace(sample, limits=floor + spare)).shadow

@@ -8,7 +8,7 @@ from uplift.arrays import Array, scramble
 from uplift.decide.allocate import allocate
 from uplift.decide.economics import Economics, first_best, pick
 from uplift.decide.policy import Policy, Units
-from uplift.program import Campaign
+from uplift.program.settings import CampaignSettings
 
 _MOST_BLOCKS = 10
 
@@ -34,16 +34,33 @@ class _Block:
     counts: Array
 
 
-def assign(
+@dataclass(frozen=True)
+class Plan:
+    """Each unit's recommended arm, and how many of each block get each arm. Nothing is drawn yet.
+
+    Units are in the random `order` of the customers, which breaks ties.
+    """
+
+    order: Array
+    member_of: Array | None
+    profit: Array
+    """Arms by customers."""
+    units: Units
+    recommended: Array
+    blocks: list[_Block]
+    ranked: Array
+
+
+def plan(
     unit: Array,
     baseline: Array,
     uplift: Array,
     economics: Economics,
-    settings: Campaign,
+    settings: CampaignSettings,
     salt: tuple[object, ...],
     key: Array | None = None,
-) -> Decisions:
-    """Decide a campaign. `unit` keys each customer's cluster, and `key` tells its members apart.
+) -> Plan:
+    """Share out the budget. `unit` keys each customer's cluster; `key` tells its members apart.
 
     `uplift` is NaN for arms that no model knows. The result depends on keys and salt, never on
     the order of the rows.
@@ -58,38 +75,42 @@ def assign(
     baseline, uplift = baseline[order], uplift[order]
     profit = economics.profit(baseline, uplift)
     units = Units.of(profit, economics.cost(baseline, uplift), member_of)
-    recommended, blocks, ranked = _plan(Policy(units, economics, settings))
+    return Plan(order, member_of, profit, units, *_fit_limits(Policy(units, economics, settings)))
 
+
+def randomize(plan: Plan, salt: tuple[object, ...]) -> Decisions:
+    """Draw each block's arms."""
+    recommended, blocks, ranked = plan.recommended, plan.blocks, plan.ranked
     rng = np.random.default_rng(scramble(np.zeros(1), *salt, "draw"))
     arm, block = np.zeros(len(recommended), np.int8), np.zeros(len(recommended), np.int16)
     for index, part in enumerate(blocks):
         drawn = np.repeat(np.arange(len(part.counts), dtype=np.int8), part.counts)
         arm[part.units], block[part.units] = rng.permutation(drawn), index
-    if member_of is not None:
+    if (member_of := plan.member_of) is not None:
         arm, recommended, block = arm[member_of], recommended[member_of], block[member_of]
-        ranked = by_profit(profit, recommended)
-    back = np.empty(len(order), np.int32)
-    back[order] = np.arange(len(order), dtype=np.int32)
-    known = not np.isnan(profit[1:, 0]).all()
+        ranked = by_profit(plan.profit, recommended)
+    back = np.empty(len(plan.order), np.int32)
+    back[plan.order] = np.arange(len(back), dtype=np.int32)
+    predicted = not np.isnan(plan.profit[1:, 0]).all()
     return Decisions(
         arm[back],
         recommended[back],
         block[back],
         np.array([part.counts / len(part.units) for part in blocks]),
         ranks(ranked)[back],
-        _expected(units.cost, blocks),
-        _expected(np.nan_to_num(units.profit), blocks) if known else np.nan,
+        _expected(plan.units.cost, blocks),
+        _expected(np.nan_to_num(plan.units.profit), blocks) if predicted else np.nan,
     )
 
 
-def shown_arm(profit: Array, recommended: Array) -> Array:
+def predicted_arm(profit: Array, recommended: Array) -> Array:
     """The recommended arm, else the best one that is not control."""
     return np.where(recommended > 0, recommended, first_best(profit[1:]) + np.int8(1))
 
 
 def by_profit(profit: Array, recommended: Array) -> Array:
     """Positions from best to worst: recommended first, then by profit, then as given."""
-    score = np.nan_to_num(pick(profit, shown_arm(profit, recommended)))
+    score = np.nan_to_num(pick(profit, predicted_arm(profit, recommended)))
     # Sorting one packed integer is several times faster than a stable sort of floats.
     bits = (-score).astype(np.float32, copy=False).view(np.uint32)
     bits = np.where(bits >> 31, ~bits, bits | np.uint32(1 << 31))
@@ -106,7 +127,7 @@ def ranks(ranked: Array) -> Array:
     return rank
 
 
-def _plan(policy: Policy) -> tuple[Array, list[_Block], Array]:
+def _fit_limits(policy: Policy) -> tuple[Array, list[_Block], Array]:
     """Allocate, and tighten the limits until even the costliest draw keeps them."""
     problem, chances, units = policy.problem(), policy.chances.copy(), policy.units
     limited = np.isfinite(policy.capacity)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from uplift.arrays import Array, blocks
-from uplift.program import Arm, Program
+from uplift.program.settings import Arm, Program
 
 SEGMENTS = ("persuadable", "sure_thing", "lost_cause", "sleeping_dog")
 

@@ -9,7 +9,7 @@ from uplift.arrays import Array
 from uplift.decide.allocate import Problem
 from uplift.decide.economics import Economics
 from uplift.errors import UpliftError
-from uplift.program import Campaign
+from uplift.program.settings import CampaignSettings
 
 EXPLORATION_SHARE = 0.2
 """The most of a budget or a capacity that exploration may use once there is a model."""
@@ -37,7 +37,7 @@ class Units:
 class Policy:
     units: Units
     economics: Economics
-    settings: Campaign
+    settings: CampaignSettings
     scale: float = 1.0
     """The share of the audience that `units` is a sample of."""
 

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -12,11 +11,8 @@ from uplift.decide.allocate import allocate
 from uplift.decide.economics import Economics, pick
 from uplift.decide.policy import Policy, Units
 from uplift.estimate import Z, effective_size
-from uplift.learn.drift import Drift
-from uplift.program import Campaign
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from uplift.learn.evidence.drift import Drift
+from uplift.program.settings import CampaignSettings
 
 SAMPLE_ROWS = 60_000
 _POWER = Z + 0.8416
@@ -54,12 +50,6 @@ class Preview:
     power: Power
     curve: pd.DataFrame
 
-    def plot(self) -> "Figure":
-        """Profit against budget."""
-        from uplift.report.campaign_charts import budget_curve
-
-        return budget_curve(self)
-
 
 @dataclass(frozen=True)
 class Outlook:
@@ -78,7 +68,7 @@ def preview(
     member_of: Array | None,
     n_audience: int,
     economics: Economics,
-    settings: Campaign,
+    settings: CampaignSettings,
     variance: Array,
 ) -> Preview:
     """From a random sample of whole units, in random order, that stands for `n_audience`."""

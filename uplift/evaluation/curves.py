@@ -50,9 +50,9 @@ class Evaluation:
 
     def plot(self) -> "Figure":
         """The lift curve against its random baseline."""
-        from uplift.report.model_charts import lift_curve
+        from uplift.evaluation.chart import lift_curve
 
-        return lift_curve(self)
+        return lift_curve(self.curve, self.auuc.estimate, self.best.share, self.best.lift.estimate)
 
 
 def judge(score: Array, comparison: Comparison, n_without_overlap: int = 0) -> Evaluation:

@@ -11,13 +11,13 @@ from threadpoolctl import threadpool_limits
 from uplift import archive
 from uplift.errors import UpliftError
 from uplift.evaluation.curves import Evaluation
-from uplift.learn.candidates import BaseModels
-from uplift.learn.effects import Fitted, Prediction
-from uplift.learn.evidence import Evidence, fit_with_evidence
-from uplift.learn.explain import contributions
+from uplift.learn.effects.candidates import BaseModels
+from uplift.learn.effects.fit import Learner, fit
+from uplift.learn.effects.fitted import Fitted, Prediction
+from uplift.learn.evidence.explain import contributions
+from uplift.learn.evidence.held_out import Evidence, fit_with_evidence
+from uplift.learn.evidence.leaks import refuse_leaks
 from uplift.learn.features import as_table
-from uplift.learn.fit import Learner, fit
-from uplift.learn.leaks import refuse_leaks
 from uplift.learn.training import Training, encode_rows, prepare
 from uplift.observed import check_aligned, observe
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from uplift.arrays import Array, blocks, thin
+from uplift.arrays import Array, blocks, evenly_spaced
 from uplift.errors import UpliftError, listing
 
 CELLS = 1024
@@ -102,7 +102,7 @@ def is_text(column: pa.ChunkedArray) -> bool:
 
 def profile(table: pa.Table, rows: Array) -> list[Feature]:
     """Describe each column from a sample of `rows`."""
-    sample = table.take(rows[thin(len(rows), _PROFILE_ROWS)])
+    sample = table.take(rows[evenly_spaced(len(rows), _PROFILE_ROWS)])
     return [
         Text.profile(name, column) if is_text(column) else Number.profile(name, column.to_numpy())
         for name, column in zip(sample.column_names, sample.columns, strict=True)

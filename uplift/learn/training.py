@@ -8,9 +8,9 @@ import pyarrow.compute as pc
 
 from uplift.arrays import Array, scramble
 from uplift.errors import UpliftError
-from uplift.learn import basis
-from uplift.learn.crossfit import Design, Rows
 from uplift.learn.features import Feature, Number, column_for, encode, is_text, profile
+from uplift.learn.regression import basis
+from uplift.learn.regression.crossfit import Design, Rows
 from uplift.observed import Observed
 
 MIN_ARM_ROWS = 10
@@ -30,7 +30,7 @@ class Training:
     """Each row's position in `table`, the input."""
     seed: int
     size: int
-    """The rows that the recipe is sized for: all of them, even in a part."""
+    """The rows that the fit is sized for: all of them, even in a part."""
 
     def __len__(self) -> int:
         return len(self.draw)

@@ -6,10 +6,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from uplift import canvas
+from uplift.canvas import BLUE, GREEN, GREY, ORANGE, RED, chart
 from uplift.decide.economics import SEGMENTS
 from uplift.decide.preview import Preview
-from uplift.report import canvas
-from uplift.report.canvas import BLUE, GREEN, GREY, ORANGE, RED, chart
 from uplift.review.result import Group
 
 _PREDICTED: dict[str, Any] = {"color": ORANGE, "marker": "D", "markersize": 5, "label": "Predicted"}

@@ -6,29 +6,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from uplift.arrays import thin
+from uplift import canvas
+from uplift.canvas import BLUE, ORANGE, RED, chart
 from uplift.evaluation.curves import Evaluation
-from uplift.learn.diagnostics import ArmDiagnostics
-from uplift.learn.explain import Driver
-from uplift.report import canvas
-from uplift.report.canvas import BLUE, GREY, ORANGE, RED, chart
-
-
-@chart
-def lift_curve(evaluation: Evaluation) -> Axes:
-    axes = canvas.new_axes("Share of customers contacted, best first", "Extra outcomes")
-    last = len(evaluation.curve) - 1
-    curve = evaluation.curve.iloc[[*range(last)[thin(last, 400)], last]]
-    share, peak = curve["share"], evaluation.best
-    axes.plot(
-        share, curve["lift"], color=BLUE, label=f"Model, AUUC {evaluation.auuc.estimate:,.1f}"
-    )
-    axes.fill_between(share, curve["lift_low"], curve["lift_high"], color=BLUE, alpha=0.15, lw=0)
-    axes.plot([0, 1], [0, curve["lift"].iloc[-1]], "--", color=GREY, label="Random")
-    axes.plot(peak.share, peak.lift.estimate, "o", color=ORANGE, label=f"Peak at {peak.share:.0%}")
-    axes.xaxis.set_major_formatter(canvas.percent())
-    axes.yaxis.set_major_formatter(canvas.compact())
-    return axes
+from uplift.learn.evidence.diagnostics import ArmDiagnostics
+from uplift.learn.evidence.explain import Driver
 
 
 @chart

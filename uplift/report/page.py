@@ -3,17 +3,22 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
+from uplift import canvas
+from uplift.campaign.lifecycle import Campaign
 from uplift.decide.preview import Outlook
 from uplift.estimate import Estimate
-from uplift.learn.drift import DRIFTED
-from uplift.learn.evidence import Evidence
-from uplift.report import campaign_charts, canvas, model_charts, sentences
+from uplift.learn.evidence.drift import DRIFTED
+from uplift.learn.evidence.held_out import Evidence
+from uplift.program.settings import Program
+from uplift.report import campaign_charts, model_charts, sentences
+from uplift.report.results.summary import local
 from uplift.review.result import Review
 from uplift.review.verdict import amount
 
@@ -24,15 +29,15 @@ Rows = list[dict[str, Any]]
 class Contents:
     """What a report shows. `reviews`, `running` and `rules` are rows of the SQL views."""
 
-    program: str
-    made_at: str
+    program: Program
+    made_at: datetime
     binary: bool
     reviews: Rows
     running: Rows
     latest: Review | None
-    waiting: list[str]
+    campaigns: list[Campaign]
     outlook: Outlook | None
-    outlook_at: str | None
+    outlook_at: datetime | None
     model: dict[str, Any] | None
     evidence: Evidence | None
     rules: Rows
@@ -61,6 +66,7 @@ def render(contents: Contents) -> str:
         "count": "{:,.0f}".format,
         "share": "{:.0%}".format,
         "figure": format,
+        "local": lambda moment: local(moment, contents.program),
     }
     return environment.get_template("report.html").render(
         vars(contents),

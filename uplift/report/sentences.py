@@ -1,8 +1,8 @@
 """Findings in plain words, shared by the commands, the Prefect artifacts and the report."""
 
 from uplift.decide.preview import Preview
-from uplift.learn.diagnostics import ArmDiagnostics
-from uplift.learn.evidence import Evidence
+from uplift.learn.evidence.diagnostics import ArmDiagnostics
+from uplift.learn.evidence.held_out import Evidence
 from uplift.review.verdict import amount, with_interval
 
 

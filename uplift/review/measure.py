@@ -1,74 +1,52 @@
-"""A campaign's review: intention to treat, by the stored probabilities."""
+"""A campaign's lift and profit: intention to treat, by the stored probabilities."""
 
 import math
+from dataclasses import astuple
+from functools import cached_property
 
 import numpy as np
 
 from uplift.arrays import Array
 from uplift.decide.economics import SEGMENTS, Economics, pick
-from uplift.estimate import Estimate, Z, total_se
+from uplift.estimate import Estimate, total_se
 from uplift.evaluation.ranking import Comparison, Ranking, Side
-from uplift.review import verdict
+from uplift.review.delivery import NOT_SENT, Delivery
 from uplift.review.lift import Sample, realized_lift
-from uplift.review.result import Frozen, Group, Review
-
-HARM_Z = -3
-_MISMATCH_Z = 3.7
+from uplift.review.result import DeliveryRates, Frozen, Group
 
 
-def review(
-    frozen: Frozen, y: Array, economics: Economics, binary: bool, doubt: str | None = None
-) -> Review:
-    """`doubt` is a reason, found elsewhere, not to trust these outcomes."""
-    measure = _Measure(frozen, y)
-    rows, given = measure.population()
-    headline = measure.group("all", "all", rows, given)
-    events = min(_events(y[side], binary) for side in measure.sides(rows, given))
-    found, reason = verdict.decide(
-        headline.realized, headline.predicted, frozen.prediction_se, events, binary
-    )
-    if math.isfinite(headline.predicted) and not frozen.recommended.any():
-        reason = f"The policy would treat nobody, so this is about everyone. {reason}"
-    if doubt := doubt or measure.mismatch(economics.labels):
-        found, reason = "invalid", doubt
-    calibration = measure.slope()
-    wrong_order = calibration.estimate + 2.6 * calibration.se < 1 and calibration.estimate < 0.6
-    outcome, profit = measure.totals(economics)
-    return Review(
-        verdict=found,
-        reason=reason,
-        headline=headline,
-        outcome=outcome,
-        profit=profit,
-        slope=calibration,
-        shifted=found in ("below", "above") or (found != "invalid" and wrong_order),
-        groups=measure.groups(rows, given, economics.labels),
-        policies=measure.policies(economics),
-        binary=binary,
-    )
-
-
-def early_harm(frozen: Frozen, y: Array) -> Estimate | None:
-    """The lift so far, if it is harmful beyond what many looks would explain."""
-    measure = _Measure(frozen, y)
-    lift = measure.group("all", "all", *measure.population()).realized
-    return lift if lift.estimate < HARM_Z * (lift.high - lift.estimate) / Z else None
-
-
-def _events(y: Array, binary: bool) -> int:
-    count = int(np.count_nonzero(y))
-    return min(count, len(y) - count) if binary else count
-
-
-class _Measure:
-    def __init__(self, frozen: Frozen, y: Array) -> None:
+class Measure:
+    def __init__(self, frozen: Frozen, y: Array, delivery: Delivery | None = None) -> None:
         self.frozen, self.y = frozen, y
+        self.delivery = delivery or Delivery.as_planned(frozen)
+        self.astray = self.delivery.received != frozen.arm
         self.baseline = np.nan_to_num(frozen.baseline)
         self.control = frozen.arm == 0
-        self.on_shown = frozen.arm == frozen.shown
+        self.on_predicted = frozen.arm == frozen.predicted_arm
         self.predicted = np.isfinite(frozen.uplift)
-        self.comparable = frozen.possible[0] & pick(frozen.possible, frozen.shown)
-        self.residual = y - self._expected_under_control()
+        self.comparable = frozen.possible[0] & pick(frozen.possible, frozen.predicted_arm)
+
+    @cached_property
+    def residual(self) -> Array:
+        return self.y - self._expected_under_control()
+
+    def rates(self, rows: Array, given: Array, lift: Estimate) -> DeliveryRates:
+        treated, control = self.sides(rows, given)
+        sent = self._mean(self.delivery.sent == self.frozen.arm, treated)
+        delivered, contacted = (
+            1 - self._mean(self.astray, treated),
+            self._mean(self.astray, control),
+        )
+        gap = delivered - contacted
+        scaled = Estimate(*(v / gap for v in astuple(lift))) if gap > 0 else Estimate()
+        return DeliveryRates(sent, delivered, contacted, scaled)
+
+    def effect_if_delivered(self, rows: Array, rates: DeliveryRates) -> Array:
+        """Per customer: the prediction, moved by what the headline found where it applies."""
+        effect = np.nan_to_num(self.frozen.uplift).astype(np.float64)
+        if rates.lift_if_delivered.estimable:
+            effect[rows] += rates.lift_if_delivered.estimate - effect[rows].mean()
+        return effect
 
     def population(self) -> tuple[Array, Array]:
         """Whom the headline is about, and who among all customers counts as treated."""
@@ -76,7 +54,7 @@ class _Measure:
         if not self.predicted.any():
             return np.flatnonzero(frozen.possible[0] & frozen.possible[1:].any(0)), ~self.control
         wanted = frozen.recommended > 0 if frozen.recommended.any() else True
-        return np.flatnonzero(self.comparable & wanted), self.on_shown
+        return np.flatnonzero(self.comparable & wanted), self.on_predicted
 
     def sides(self, rows: Array, given: Array) -> tuple[Array, Array]:
         return rows[given[rows]], rows[self.control[rows]]
@@ -87,8 +65,12 @@ class _Measure:
             Sample(self.y[s], frozen.weight[s], self.baseline[s].astype(float), self._groups(s))
             for s in self.sides(rows, given)
         )
-        known = len(rows) and given is self.on_shown
-        predicted = float(frozen.uplift[rows].mean(dtype=np.float64)) if known else math.nan
+        predicted = math.nan
+        if len(rows) and given is self.on_predicted:
+            predicted = float(frozen.uplift[rows].mean(dtype=np.float64))
+            if self.astray.any():
+                lost = frozen.uplift * self.astray
+                predicted -= sum(self._mean(lost, side) for side in self.sides(rows, given))
         lift = realized_lift(treated, control)
         return Group(dimension, value, len(rows), len(treated.y), len(control.y), predicted, lift)
 
@@ -105,34 +87,41 @@ class _Measure:
                 found.append(self.group("arm", labels[arm], part, frozen.arm == arm))
         for index, name in enumerate(SEGMENTS):
             if len(part := np.flatnonzero((frozen.segment == index) & self.comparable)):
-                found.append(self.group("segment", name, part, self.on_shown))
+                found.append(self.group("segment", name, part, self.on_predicted))
         return found
 
     def slope(self) -> Estimate:
         """Over everyone who could have had their best arm, exploration included."""
         rows = np.flatnonzero(self.comparable & self.predicted)
-        if not (self.on_shown[rows].any() and self.control[rows].any()):
+        if not (self.on_predicted[rows].any() and self.control[rows].any()):
             return Estimate()
         y, predicted, chance = (
             self.residual[rows],
             self.frozen.uplift[rows],
             self.frozen.probability[rows],
         )
-        treated = Side.of(self.on_shown[rows], chance, y, predicted)
+        treated = Side.of(self.on_predicted[rows], chance, y, predicted)
         control = Side.of(self.control[rows], chance, y, np.zeros_like(predicted))
         return Comparison(y, treated, control, self._groups(rows)).slope(predicted)
 
-    def totals(self, economics: Economics) -> tuple[Estimate, Estimate]:
-        """Extra outcomes and profit of the campaign as it ran, exploration included."""
+    def totals(self, economics: Economics, effect: Array) -> tuple[Estimate, Estimate]:
+        """Extra outcomes and profit of the campaign as it ran, exploration included.
+
+        Costs follow what was sent. A control who was contacted is taken to have had `effect`.
+        """
         frozen = self.frozen
         if not frozen.estimated and (~self.control & ~frozen.possible[0]).any():
             return Estimate(), Estimate()
         counted = frozen.possible[0]
         # A control stands for the customers like it who were contacted.
         share = np.where(self.control, 1 - frozen.weight, 1) * counted
-        extra = economics.net(self.y, frozen.arm) - economics.net(self.y, 0)
+        sent, per_outcome = self.delivery.sent, economics.per_outcome
+        cost = (per_outcome[self.delivery.received] - per_outcome[0]) * self.y
+        cost += (economics.contact[sent] - economics.contact[0]) * (sent != NOT_SENT)
         outcome = share * self.residual
-        profit = outcome * (economics.value - economics.per_outcome[0]) + extra * counted
+        if (contacted := self.astray & self.control).any():
+            outcome += contacted * frozen.weight * effect * counted
+        profit = outcome * (economics.value - per_outcome[0]) - cost * counted
         return self._total(outcome), self._total(profit)
 
     def policies(self, economics: Economics) -> dict[str, Estimate]:
@@ -149,31 +138,6 @@ class _Measure:
                 terms += surprise * ((frozen.arm == choice).astype(np.int8) - self.control)
                 found[name] = self._total(terms)
         return found
-
-    def mismatch(self, labels: list[str]) -> str | None:
-        """Whether the arms lack the sizes, or the likeness, that their probabilities promise."""
-        frozen = self.frozen
-        if frozen.estimated:
-            return None
-        for arm, label in enumerate(labels):
-            rows = np.flatnonzero(frozen.possible[arm])
-            got = frozen.arm[rows] == arm
-            if np.count_nonzero(got) < 30:
-                continue
-            excess, groups = got * frozen.weight[rows] - 1, self._groups(rows)
-            if abs(excess.sum()) > _MISMATCH_Z * total_se(excess, groups):
-                planned = got.sum() * len(rows) / (excess.sum() + len(rows))
-                return (
-                    f"The arm {label!r} has {got.sum():,} customers where its probabilities "
-                    f"promise about {planned:,.0f}. Rows were lost or the probabilities are wrong."
-                )
-            lean = excess * (self.baseline[rows] - self.baseline[rows].mean(dtype=np.float64))
-            if abs(lean.sum()) > (_MISMATCH_Z + 1) * total_se(lean, groups) > 1e-6:
-                return (
-                    f"Customers on the arm {label!r} differed from the rest before the campaign, "
-                    "so it was not assigned with the stated probabilities."
-                )
-        return None
 
     def _expected_under_control(self) -> Array:
         """The frozen baseline, recalibrated on the controls."""
@@ -192,6 +156,9 @@ class _Measure:
             cell = frozen.recommended.astype(np.intp) * len(frozen.possible) + frozen.arm
             centred = terms - (np.bincount(cell, terms) / np.bincount(cell).clip(1))[cell]
         return Estimate.normal(terms.sum(), total_se(centred, frozen.groups))
+
+    def _mean(self, values: Array, rows: Array) -> float:
+        return float(np.average(values[rows], weights=self.frozen.weight[rows])) if len(rows) else 0
 
     def _groups(self, rows: Array) -> Array | None:
         return None if self.frozen.groups is None else self.frozen.groups[rows]

@@ -2,17 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from uplift.amounts import LargeAmounts
 from uplift.arrays import Array
+from uplift.campaign.lifecycle import Verdict
 from uplift.estimate import Estimate
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-Verdict = Literal["invalid", "inconclusive", "below", "above", "on_track"]
 
 
 @dataclass(frozen=True)
@@ -21,7 +17,7 @@ class Frozen:
 
     arm: Array
     recommended: Array
-    shown: Array
+    predicted_arm: Array
     """The arm that `uplift` and `segment` are about."""
     probability: Array
     possible: Array
@@ -50,6 +46,20 @@ class Group:
 
 
 @dataclass(frozen=True)
+class DeliveryRates:
+    """Among those whom the headline is about."""
+
+    sent: float
+    delivered: float
+    control_contacted: float
+    lift_if_delivered: Estimate
+
+    @property
+    def gap(self) -> float:
+        return self.delivered - self.control_contacted
+
+
+@dataclass(frozen=True)
 class Review:
     verdict: Verdict
     reason: str
@@ -64,12 +74,10 @@ class Review:
     policies: dict[str, Estimate]
     """Profit over giving everyone control: had the policy, or one arm, gone to all."""
     binary: bool
+    delivery: DeliveryRates | None = None
+    large_amounts: LargeAmounts | None = None
+    unbounded_lift: Estimate | None = None
+    """The headline with the large amounts as they were."""
 
     def by(self, dimension: str) -> list[Group]:
         return [group for group in self.groups if group.dimension == dimension]
-
-    def plot(self) -> "Figure":
-        """Predicted beside realized lift, by decile."""
-        from uplift.report.campaign_charts import lift_by_decile
-
-        return lift_by_decile(self.by("decile"), self.binary)

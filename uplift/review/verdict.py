@@ -2,8 +2,8 @@
 
 import math
 
+from uplift.campaign.lifecycle import Verdict
 from uplift.estimate import Estimate, Z
-from uplift.review.result import Verdict
 
 MIN_EVENTS = 10
 
@@ -25,9 +25,18 @@ def with_interval(lift: Estimate, binary: bool) -> str:
 
 
 def decide(
-    realized: Estimate, predicted: float, predicted_se: float, events: int, binary: bool
+    realized: Estimate,
+    predicted: float,
+    predicted_se: float,
+    events: int,
+    binary: bool,
+    if_all_delivered: float = -math.inf,
 ) -> tuple[Verdict, str]:
-    """A gap must be both beyond chance and large enough to matter."""
+    """A gap must be both beyond chance and large enough to matter.
+
+    `above` must also beat the prediction `if_all_delivered`: a model whose history had bounces
+    has already allowed for some.
+    """
     if not realized.estimable:
         return "inconclusive", "There was no holdout to compare with, so lift cannot be measured."
     if events < MIN_EVENTS:
@@ -38,12 +47,13 @@ def decide(
     found = f"Lift was {with_interval(realized, binary)} per customer"
     if math.isfinite(predicted):
         found += f" against {amount(predicted, binary)} predicted"
-    r, doubt = realized.estimate, Z * predicted_se
+    r, leeway = realized.estimate, Z * predicted_se
     if realized.high < 0:
         return "below", f"{found}: the campaign did harm."
-    if predicted - r > max(abs(predicted) / 4, math.hypot(realized.high - r, doubt)):
+    if predicted - r > max(abs(predicted) / 4, math.hypot(realized.high - r, leeway)):
         return "below", f"{found}: clearly less than promised."
-    if r - predicted > max(abs(predicted) / 4, math.hypot(r - realized.low, doubt)):
+    most = max(predicted, if_all_delivered)
+    if r - most > max(abs(most) / 4, math.hypot(r - realized.low, leeway)):
         return "above", f"{found}: clearly more than promised."
     if realized.low > 0 and not math.isfinite(predicted):
         return "on_track", f"{found}: it works. There was no prediction to compare with."

@@ -9,16 +9,6 @@ from scipy.special import expit
 
 from uplift.arrays import Array
 
-FEATURES = [
-    "visits_90d",
-    "days_since_visit",
-    "avg_ticket",
-    "app_user",
-    "age",
-    "km_to_store",
-    "region",
-]
-
 
 @dataclass(frozen=True)
 class Cafe:

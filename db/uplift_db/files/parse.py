@@ -15,8 +15,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from uplift.errors import UpliftError, listing
-from uplift_db.database import quote
 from uplift_db.files.spelling import Cells, Spelling
+from uplift_db.postgres.sql import quote
 
 _BATCH_CELLS = 2_000_000
 _TOTALS = ("total", "totals", "grand total", "sum", "summe", "合計", "総計")

@@ -6,20 +6,19 @@ from typing import Literal
 
 import numpy as np
 import pyarrow as pa
-import sqlalchemy as sa
 
 from uplift.errors import UpliftError, listing
 from uplift.threads import pipeline
-from uplift_db import bulk
-from uplift_db.catalog import split_name
-from uplift_db.database import Connection, connect, quote, run, verbatim
-from uplift_db.wire import as_csv
+from uplift_db.postgres.server import Connection, Server
+from uplift_db.postgres.sql import quote, run, verbatim
+from uplift_db.postgres.wire import as_csv, copy
+from uplift_db.sources.catalog import split_name
 
 Mode = Literal["create", "replace", "append"]
 
 
 def write_table(
-    engine: sa.Engine, name: str, rows: pa.RecordBatchReader, mode: Mode, add_id: str | None = None
+    server: Server, name: str, rows: pa.RecordBatchReader, mode: Mode, add_id: str | None = None
 ) -> int:
     """The number of rows written. `add_id` numbers them from 1, or on from those in the table."""
     parts = split_name(name)
@@ -30,7 +29,7 @@ def write_table(
         if add_id.casefold() in map(str.casefold, types):
             raise UpliftError(f"The file already has a column {add_id!r}.")
         types = {add_id: "bigint"} | types
-    with connect(engine) as connection, connection.begin():
+    with server.begin() as connection:
         schema = parts[0] if len(parts) == 2 else _default_schema(connection)
         if schema == "uplift":
             raise UpliftError("The schema uplift is not for your tables; choose another.")
@@ -46,7 +45,7 @@ def write_table(
         batches = pipeline(_numbered(rows, add_id, first), lambda part: (len(part), as_csv(part)))
         with closing(batches):
             for size, encoded in batches:
-                bulk.copy(connection, table, encoded)
+                copy(connection, table, encoded)
                 count += size
         if not count:
             raise UpliftError("The file has no rows.")
@@ -97,6 +96,8 @@ def _make_room(
     else:
         columns = ", ".join(f"{quote(column)} {kind}" for column, kind in types.items())
         verbatim(connection, f"DROP TABLE IF EXISTS {table}; CREATE TABLE {table} ({columns})")
+        # With no key, a table in a publication could not be deleted from.
+        verbatim(connection, f"ALTER TABLE {table} REPLICA IDENTITY FULL")
 
 
 def _plain(column: pa.Array) -> pa.Array:

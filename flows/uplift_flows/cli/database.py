@@ -15,17 +15,15 @@ app.add_typer(db, name="db")
 @db.command()
 def url(json: Json = False) -> None:
     """Print a URL for psql and other clients, password included."""
-    from uplift_db.database import libpq_url
-
     with working(json):
-        text = libpq_url(context().database.engine)
+        text = context().database.store.url
     typer.echo(dumps({"url": text}) if json else text)
 
 
 @db.command()
 def query(sql: Annotated[str, typer.Argument(metavar="SQL")], json: Json = False) -> None:
     """Run SQL on the store and print the rows."""
-    from uplift_db.database import verbatim
+    from uplift_db.postgres.sql import verbatim
 
     with working(json), context().database.begin() as connection:
         result = verbatim(connection, sql)
@@ -45,24 +43,25 @@ def query(sql: Annotated[str, typer.Argument(metavar="SQL")], json: Json = False
 @db.command()
 def upgrade(json: Json = False) -> None:
     """Create the schema, or bring it up to this release."""
-    from uplift_db import migrate
-    from uplift_db.database import connect
+    from uplift_flows.steps.upgrade import upgrade as step
 
-    with working(json), connect(context().database.engine) as connection:
-        revision = migrate.upgrade(connection)
-    show({"revision": revision, "summary": [f"The schema is at {revision}."], "warnings": []}, json)
+    with working(json):
+        result = step(context())
+    show(result.summary().document(), json)
 
 
 @db.command()
 def stop(json: Json = False) -> None:
     """Stop the embedded server; it starts again on demand."""
-    from uplift_db import embedded
+    from uplift_db.postgres import embedded
     from uplift_db.settings import home
 
     with working(json):
         stopped = embedded.stop(home())
     line = "The embedded server is stopped." if stopped else "No embedded server was running."
-    other = ["The server at UPLIFT_DATABASE_URL is left alone."] * (
-        "UPLIFT_DATABASE_URL" in os.environ
+    other = (
+        ["The server at UPLIFT_DATABASE_URL is left alone."]
+        if "UPLIFT_DATABASE_URL" in os.environ
+        else []
     )
     show({"stopped": stopped, "summary": [line], "warnings": other}, json)

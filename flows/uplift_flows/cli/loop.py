@@ -8,9 +8,15 @@ from uplift_flows.cli.shell import AsOf, Campaign, Json, Program, app, run_flow
 
 
 @app.command()
-def train(program: Program, json: Json = False) -> None:
+def train(
+    program: Program,
+    history_fits: Annotated[
+        bool, typer.Option("--history-fits", help="Its outcomes already fit the changed [outcome].")
+    ] = False,
+    json: Json = False,
+) -> None:
     """Fit, evaluate and store a model; promote it if it earns that."""
-    run_flow("train", json, program)
+    run_flow("train", json, program, history_fits=history_fits)
 
 
 @app.command()
@@ -51,10 +57,15 @@ def review(
     again: Annotated[
         bool, typer.Option("--again", help="Replace its review, after late or mended rows.")
     ] = False,
+    trust_feed: Annotated[
+        bool, typer.Option("--trust-feed", help="Review it though its feed looks broken.")
+    ] = False,
     json: Json = False,
 ) -> None:
     """Compare realized with predicted lift for each campaign that is due."""
-    run_flow("review", json, program, as_of=as_of, campaign=campaign, again=again)
+    run_flow(
+        "review", json, program, as_of=as_of, campaign=campaign, again=again, trust_feed=trust_feed
+    )
 
 
 @app.command()
@@ -65,7 +76,7 @@ def cycle(program: Program, as_of: AsOf = None, json: Json = False) -> None:
 
 @app.command()
 def approve(program: Program, campaign: Campaign, json: Json = False) -> None:
-    """Publish a draft."""
+    """Publish a draft, or a campaign that is held."""
     run_flow("approve", json, program, campaign=campaign)
 
 
@@ -76,7 +87,22 @@ def cancel(
     unsent: Annotated[
         bool, typer.Option("--unsent", help="Nothing was sent, so free its customers at once.")
     ] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="With --unsent: though rows were claimed.")
+    ] = False,
     json: Json = False,
 ) -> None:
-    """Withdraw a campaign."""
-    run_flow("cancel", json, program, campaign=campaign, unsent=unsent)
+    """Stop a campaign's list."""
+    run_flow("cancel", json, program, campaign=campaign, unsent=unsent, force=force)
+
+
+@app.command()
+def void(
+    program: Program,
+    campaign: Campaign,
+    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="For the record.")] = None,
+    undo: Annotated[bool, typer.Option("--undo", help="Put it back.")] = False,
+    json: Json = False,
+) -> None:
+    """Take a campaign out of training and of impact."""
+    run_flow("void", json, program, campaign=campaign, reason=reason, undo=undo)

@@ -24,7 +24,7 @@ def report(
 
     with working(json, f"report {program}"):
         result = step(context(), program, output)
-    show(result.document(), json)
+    show(result.summary().document(), json)
 
 
 @app.command()
@@ -36,7 +36,7 @@ def status(
 
     with working(json):
         result = step(context(), program)
-    show(result.document(), json)
+    show(result.summary().document(), json)
 
 
 @app.command()
@@ -48,14 +48,14 @@ def promote(
     json: Json = False,
 ) -> None:
     """Make another model live: roll back, or forward."""
-    from uplift_db import models
+    from uplift.report.results.housekeeping import Promoted
+    from uplift_db.store import models
 
     with working(json):
         (here := context()).program(program)
         with here.database.begin() as connection:
-            model_id = models.promote(connection, program, model).model_id
-    lines = [f"Model {model_id} is live."]
-    show({"program": program, "model_id": model_id, "summary": lines, "warnings": []}, json)
+            model_id = models.promote(connection, program, model)
+    show(Promoted(program, model_id).summary().document(), json)
 
 
 @app.command()
@@ -65,20 +65,30 @@ def export(
         Path | None,
         typer.Option(metavar="FILE", help="Default: standard output; with --json, PROGRAM.csv."),
     ] = None,
+    new: Annotated[
+        bool, typer.Option("--new", help="Only rows that nobody has claimed; claims them.")
+    ] = False,
+    columns: Annotated[
+        str, typer.Option(metavar="A,B", help="Columns to add from the audience.")
+    ] = "",
     json: Json = False,
 ) -> None:
     """Write who is to be contacted now, as CSV."""
-    from uplift_flows.steps.lists import export as step
+    from uplift_flows.steps.export import export as step
 
+    added = [name.strip() for name in columns.split(",") if name.strip()]
     with working(json):
         if output is None and not json:
-            for warning in step(context(), program, sys.stdout.buffer).warnings:
+            # A stream of our own, so that nothing is left to fail once more at exit.
+            with open(sys.stdout.fileno(), "wb", closefd=False) as stream:
+                result = step(context(), program, stream, new, added)
+            for warning in result.summary().warnings:
                 typer.echo(f"Note: {warning}", err=True)
             return
         (here := context()).program(program)
         with replacing(path := output or Path(f"{program}.csv")) as file:
-            result = step(here, program, file)
-    show(result.document() | {"path": str(path)}, json)
+            result = step(here, program, file, new, added)
+    show(result.summary().document() | {"path": str(path)}, json)
 
 
 @app.command()
@@ -90,13 +100,13 @@ def prune(
     json: Json = False,
 ) -> None:
     """Drop old campaigns' customer rows; keep their reviews."""
-    from uplift_db import retention
+    from uplift.report.results.housekeeping import Pruned
+    from uplift_db.store import retention
 
     with working(json, f"prune {program}"):
         (here := context()).program(program)
         pruned = retention.prune(here.database, program, here.database.now() - timedelta(keep_days))
-    lines = [f"Pruned: {', '.join(pruned)}." if pruned else "No finished campaign is that old."]
-    show({"program": program, "pruned": pruned, "summary": lines, "warnings": []}, json)
+    show(Pruned(program, pruned).summary().document(), json)
 
 
 @app.command()
@@ -104,15 +114,9 @@ def forget(
     customer: Annotated[str, typer.Argument(metavar="CUSTOMER_ID")], json: Json = False
 ) -> None:
     """Erase a customer from every program; keep the aggregates."""
-    from uplift_db import retention
+    from uplift.report.results.housekeeping import Forgotten
+    from uplift_db.store import retention
 
     with working(json, "forget"):
         erased = retention.forget(context().database, customer.strip())
-    lines = [f"Nothing is stored for {customer!r}; ids must match exactly, leading zeros too."]
-    if erased["programs"]:
-        counts = "{assignments} assignments and {scores} scores".format(**erased)
-        lines = [f"Erased {counts} of {customer!r}, in {', '.join(erased['programs'])}."]
-    warnings = [
-        "Remove the customer from your own tables too, or the next run will read them again."
-    ]
-    show(erased | {"summary": lines, "warnings": warnings}, json)
+    show(Forgotten(customer, **vars(erased)).summary().document(), json)

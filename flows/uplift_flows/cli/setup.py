@@ -26,7 +26,7 @@ def demo(json: Json = False) -> None:
         database = context().database
         database.now()
         start_prefect(progress)
-        from uplift_flows.demo import demo as run_demo
+        from uplift_flows.demo.story import demo as run_demo
 
         result = run_demo(database, progress)
     show(result.document(), json)
@@ -88,14 +88,16 @@ def init(
     """Draft a program file from your tables."""
     from dataclasses import asdict
 
-    from uplift_flows.steps.draft import Shown, draft
+    from uplift_db.sources.draft import NamedSources, draft
 
     path = output or Path(f"{name}.toml")
     with working(json, f"init {name}"):
         if path.exists():
             raise UpliftError(f"{path} exists. Remove it, or pass --output.")
-        shown = Shown(history, audience, outcomes, exclude, id, arm, outcome, control, timezone)
-        found = draft(context(), name, shown)
+        shown = NamedSources(
+            history, audience, outcomes, exclude, id, arm, outcome, control, timezone
+        )
+        found = draft(context().database.source, name, shown)
         with replacing(path) as file:
             file.write(found.text.encode())
     lines = [
@@ -111,13 +113,19 @@ def init(
 @app.command()
 def apply(file: File, json: Json = False) -> None:
     """Check a program against its tables, and store it."""
-    from uplift.program import read_program
+    from uplift.program.reading import read_program
+    from uplift_flows.orchestration import prefect_settings
     from uplift_flows.steps.apply import apply as step
 
     with working(json, f"apply {file}"):
         program = read_program(file)
+        if program.schedule:
+            prefect_settings.configure()
+            from uplift_flows.orchestration.schedules import cron_schedule
+
+            cron_schedule(program.schedule.cron, program)
         result = step(context(), program)
-    show(result.document(), json)
+    show(result.summary().document(), json)
 
 
 @app.command()

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from uplift.errors import UpliftError
+from uplift.errors import UpliftError, disk_errors
 from uplift_flows.output import dumps
 
 if TYPE_CHECKING:
-    from uplift_flows.steps.context import Context
+    from uplift_flows.context import Context
 
 app = typer.Typer(
     help="Decide who gets which campaign, prove what it earned, and learn from the result.",
@@ -44,7 +44,7 @@ AsOf = Annotated[
 
 def context() -> "Context":
     from uplift_db.database import Database
-    from uplift_flows.steps.context import Context
+    from uplift_flows.context import Context
 
     return Context(Database.from_environment())
 
@@ -53,19 +53,25 @@ def context() -> "Context":
 def working(as_json: bool, title: str = "") -> Iterator[Callable[[str], None]]:
     """Show progress on standard error, and end a user's mistake with one message."""
     try:
-        if not (title and sys.stderr.isatty()):
-            yield lambda stage: None if as_json else typer.echo(f"... {stage}", err=True)
-            return
-        from rich.console import Console
-        from rich.text import Text
-
-        with Console(stderr=True).status(Text(title)) as status:
-            yield lambda stage: status.update(Text(f"{title}: {stage}"))
+        with disk_errors(), _progress(as_json, title) as progress:
+            yield progress
     except UpliftError as error:
         typer.echo(f"Error: {error}", err=True)
         if as_json:
             typer.echo(dumps({"error": str(error)}))
         raise typer.Exit(1) from None
+
+
+@contextmanager
+def _progress(as_json: bool, title: str) -> Iterator[Callable[[str], None]]:
+    if not (title and sys.stderr.isatty()):
+        yield lambda stage: None if as_json else typer.echo(f"... {stage}", err=True)
+        return
+    from rich.console import Console
+    from rich.text import Text
+
+    with Console(stderr=True).status(Text(title)) as status:
+        yield lambda stage: status.update(Text(f"{title}: {stage}"))
 
 
 def show(document: dict[str, Any], as_json: bool) -> None:
@@ -80,15 +86,17 @@ def show(document: dict[str, Any], as_json: bool) -> None:
 
 def start_prefect(progress: Callable[[str], None]) -> None:
     """Prepare to run flows. Their logs go to the Prefect UI, and their stages to `progress`."""
-    from uplift_flows import prefect_settings
+    from uplift_flows.orchestration import local_server, prefect_settings
 
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     prefect_settings.configure()
-    if not os.environ.get("PREFECT_API_URL"):
+    if server := local_server.temporary():
         progress("start a temporary Prefect server (`uplift serve` keeps one running)")
 
-    from uplift_flows import runtime
+    from uplift_flows.orchestration import runtime
 
+    if server:
+        server.wait()
     runtime.on_stage.set(progress)
     runtime.check_server()
 

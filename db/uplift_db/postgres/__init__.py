@@ -1,0 +1,1 @@
+"""Postgres itself: connections, COPY and the embedded server."""

@@ -1,0 +1,1 @@
+"""The user's tables: finding, checking and reading them."""

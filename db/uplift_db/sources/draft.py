@@ -1,0 +1,273 @@
+"""Drafting a program file from the tables that it is shown."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from uplift.errors import UpliftError, listing
+from uplift.learn.evidence.leaks import find_leaks
+from uplift.learn.features import as_table
+from uplift.learn.training import MIN_ARM_ROWS, prepare
+from uplift.observed import observe
+from uplift_db.postgres.server import Server
+from uplift_db.sources.catalog import Column, Source
+from uplift_db.sources.keys import key_of
+from uplift_db.sources.tables import Tables, read_tables
+
+_SAMPLE_ROWS = 50_000
+_ID = r"(^|[_ ])(id|uuid|key|no|number)$|[a-z]I[dD]$|ID$|番号$"
+_ARM = r"^arm$|treat|variant|group|cohort|offer|coupon|segment|cell|施策|群"
+_OUTCOME = r"outcome|conver|bought|purchas|respon|churn|order|visit|^y$|revenue|spend|購入"
+_CONTROL = r"none|control|ctrl|hold.?out|no([-_ ].*)?|nothing|untreated|false|0|なし|対照群?|.*なし"
+_PROPENSITY = r"^p$|propensity|probab"
+
+
+@dataclass(frozen=True)
+class NamedSources:
+    """The tables, and the columns that the user has named."""
+
+    history: str | None = None
+    audience: str | None = None
+    outcomes: str | None = None
+    exclude: str | None = None
+    id: str | None = None
+    arm: str | None = None
+    outcome: str | None = None
+    control: str | None = None
+    timezone: str | None = None
+
+
+@dataclass(frozen=True)
+class Draft:
+    text: str
+    arms: dict[str, int]
+    features: list[str]
+    left_out: dict[str, str]
+    todo: list[str]
+
+
+def draft(server: Server, name: str, given: NamedSources) -> Draft:
+    if not (given.history or given.audience):
+        raise UpliftError("Show it a table: --history for past campaigns, --audience, or both.")
+    with read_tables(server) as tables:
+        return _Drafter(tables, given).draft(name)
+
+
+class _Drafter:
+    def __init__(self, found: Tables, given: NamedSources) -> None:
+        self.reader, self.given = found.snapshot, given
+        self.history, self.audience, self.events = (
+            found.source(text) if text else None
+            for text in (given.history, given.audience, given.outcomes)
+        )
+        tables = [table for table in (self.history, self.audience) if table]
+        self.main = tables[0]
+        shared = [c for c in self.main.columns if all(t.find(c.name) for t in tables)]
+        others = [self.events, found.source(given.exclude) if given.exclude else None]
+        everywhere = [c for c in shared if all(t.find(c.name) for t in others if t)]
+        patterns = [r"^(customer|user|member|client)?_?id$", _ID, *["."] * any(others)]
+        self.id = _choose(self.main, given.id, everywhere, patterns, "id")
+        self.todo: list[str] = []
+        self.roles = {self.id: "it is the id"}
+        self.arms: dict[str, int] = {}
+        self.control, self.yes_no = given.control or "none", True
+
+    def draft(self, name: str) -> Draft:
+        history = self._history(self.history) if self.history else []
+        features, left_out = self._features()
+        if not features:
+            raise UpliftError(f"No column can be a feature: {_reasons(left_out)}.")
+        zone = self.given.timezone
+        lines = [
+            f"name = {_text(name)}",
+            f"id = {_text(self.id.name)}",
+            "features = [  # as they were before each campaign, never after",
+            *(f"    {_text(feature)}," for feature in features),
+            *(f"    # {_text(feature)}: left out, {why}" for feature, why in left_out.items()),
+            "]",
+            f"control = {_text(self.control)}" if self.control else '# control = "..."  # required',
+            f"timezone = {_text(zone)}"
+            if zone
+            else '# timezone = "Asia/Tokyo"  # for schedules and dates',
+            *history,
+            "",
+            *self._audience(),
+            "",
+            "[outcome]",
+            "value = 1.0  # margin per unit of outcome",
+            *self._events(),
+        ]
+        for label in [arm for arm in self.arms if arm != self.control] or ["offer"]:
+            redemption = "cost_per_conversion = 1.0" if self.yes_no else "discount = 0.10"
+            lines += ["", f"[arms.{_text(label)}]", "cost = 0.0  # per contact", f"# {redemption}"]
+        lines += ["", "[campaign]", "# budget = 5000", "holdout = 0.10", "explore = 0.05"]
+        lines += ["# approval = true  # campaigns wait as drafts", "", "# [schedule]"]
+        lines += ['# cron = "0 6 * * 1"', ""]
+        self.todo.append(
+            "Set outcome.value and each arm's cost: they decide who is worth contacting."
+        )
+        return Draft("\n".join(lines), self.arms, features, left_out, self.todo)
+
+    def _history(self, source: Source) -> list[str]:
+        own = [c for c in source.columns if c != self.id and c.kind not in ("time", "other")]
+        own = [c for c in own if not (self.audience and self.audience.find(c.name))] or own
+        few = [c for c in own if c.kind != "float" and 2 <= len(self._labels(source, c)) <= 32]
+        named = [c for c in few if c.kind == "text" and self._control_in(source, c)]
+        self.arm = _choose(
+            source, self.given.arm, named if len(named) == 1 else few, [r"^arm$", _ARM, "."], "arm"
+        )
+        numeric = [c for c in own if c != self.arm and (c.kind != "text" or c in few)]
+        numeric = [c for c in numeric if not re.search(_PROPENSITY, c.name, re.I)]
+        self.outcome = _choose(source, self.given.outcome, numeric, [_OUTCOME, "."], "outcome")
+        self.roles |= {self.arm: "it is the arm", self.outcome: "it is the outcome"}
+        rows = self.reader.table(
+            f"SELECT {self.arm.label()} AS arm, count(*) AS n, "
+            f"bool_and(({self.outcome.number()}) IN (0, 1)) AS yes_no FROM {source.sql} "
+            f"WHERE {self.arm.label()} IS NOT NULL GROUP BY 1 ORDER BY 1 LIMIT 33"
+        ).to_pylist()
+        self.arms, self.yes_no = {r["arm"]: r["n"] for r in rows}, all(r["yes_no"] for r in rows)
+        self.control = self.given.control or self._control_in(source, self.arm) or ""
+        self.todo.append(
+            f"Check that {self.control!r} is the control, the reference arm."
+            if self.control
+            else f"Set control to one of {listing(self.arms)}, and remove its [arms] section."
+        )
+        logged = [
+            c
+            for c in own
+            if c.kind in ("float", "numeric") and re.search(_PROPENSITY, c.name, re.I)
+        ]
+        self.roles |= dict.fromkeys(logged, "it looks like a logged probability")
+        return [
+            "",
+            "[history]",
+            f"source = {_text(self.given.history)}",
+            f"arm = {_text(self.arm.name)}",
+            f"outcome = {_text(self.outcome.name)}",
+            "# With neither of the next two, each row's chance of its arm is estimated.",
+            "# randomized = true  # a plain A/B test",
+            f"# propensity = {_text(logged[0].name if logged else 'p')}  # of its own arm",
+            '# experiment = "test_name"  # pooled tests whose splits or base rates differ',
+        ]
+
+    def _features(self) -> tuple[list[str], dict[str, str]]:
+        candidates = [column for column in self.main.columns if column not in self.roles]
+        left_out = {c.name: why for c in candidates if (why := self._unreadable(c))}
+        usable = [column for column in candidates if column.name not in left_out]
+        if not usable:
+            return [], left_out
+        select = [column.feature() for column in usable]
+        if self.history:
+            select += [self.arm.label(), self.outcome.number()]
+        [count] = self.reader.table(f"SELECT count(*) AS n FROM {self.main.sql}").to_pylist()
+        rows = self.reader.table(
+            f"SELECT {', '.join(f'{sql} AS c{i}' for i, sql in enumerate(select))} "
+            f"FROM {self.main.sql} "
+            f"WHERE {key_of(self.id.label())} % {count['n'] // _SAMPLE_ROWS + 1} = 0"
+        )
+        table = as_table(pa.table(rows.columns[: len(usable)], names=[c.name for c in usable]))
+        left_out |= {c.name: why for c in usable if (why := _useless(c, table[c.name]))}
+        table = table.drop_columns([name for name in table.column_names if name in left_out])
+        if self.history and table.num_columns:
+            arm, y = (column.to_pandas() for column in rows.columns[-2:])
+            known = (np.isfinite(y) & (arm.map(arm.value_counts()) >= MIN_ARM_ROWS)).to_numpy()
+            if arm[known].nunique() >= 2:
+                observed = observe(arm[known], y[known], arm[known].iloc[0])
+                for leak in find_leaks(prepare(table.filter(known), observed, seed=0)):
+                    left_out[leak.feature] = f"a likely leak: {leak.reason}"
+        return [c.name for c in usable if c.name not in left_out], left_out
+
+    def _unreadable(self, column: Column) -> str | None:
+        other = self.audience.find(column.name) if self.audience else column
+        if other is None:
+            return "it is not in the audience"
+        if column.kind == "other":
+            return f"its type, {column.type}, cannot be used"
+        if (column.kind in ("text", "uuid")) != (other.kind in ("text", "uuid")):
+            return f"it is {column.type} in the history and {other.type} in the audience"
+        return None
+
+    def _audience(self) -> list[str]:
+        if not self.audience:
+            self.todo.append("Add [audience], a row per eligible customer, before `uplift score`.")
+            return ["# [audience]", '# source = "crm.customers"']
+        exclude = self.given.exclude
+        return [
+            "[audience]",
+            f"source = {_text(self.given.audience)}",
+            f"exclude = {_text(exclude)}"
+            if exclude
+            else '# exclude = "crm.opt_outs"  # never contacted',
+        ]
+
+    def _events(self) -> list[str]:
+        if not self.events:
+            self.todo.append("Give [outcome] a source of events before `uplift target`.")
+            return ['# source = "crm.orders"', '# time = "ordered_at"', "# window_days = 14"]
+        times = [c for c in self.events.columns if c.is_date]
+        if not times:
+            raise UpliftError(f"{self.events.name} has no date or timestamp column.")
+        if times[0].type != "timestamptz" and not self.given.timezone:
+            self.todo.append(f"Set timezone: {times[0].name!r} has no zone.")
+        self.todo.append("Check outcome.time, and set window_days to the history's outcome window.")
+        numbers = [c for c in self.events.columns if c.kind in ("float", "numeric", "integer")]
+        amounts = [c.name for c in numbers if not re.search(_ID, c.name) and c.name != self.id.name]
+        return [
+            f"source = {_text(self.given.outcomes)}",
+            f"time = {_text(times[0].name)}",
+            "window_days = 14",
+            f"{'# ' * self.yes_no}amount = {_text([*amounts, 'total'][0])}  # to sum, not count",
+            "# avoid = true  # the event is bad, such as churn",
+        ]
+
+    def _labels(self, source: Source, column: Column) -> list[str]:
+        sql = f"SELECT DISTINCT {column.label()} AS label FROM {source.sql} LIMIT 40"
+        return self.reader.table(sql)["label"].drop_null().to_pylist()
+
+    def _control_in(self, source: Source, column: Column) -> str | None:
+        found = [
+            label for label in self._labels(source, column) if re.fullmatch(_CONTROL, label, re.I)
+        ]
+        return found[0] if len(found) == 1 else None
+
+
+def _useless(column: Column, values: pa.ChunkedArray) -> str | None:
+    different = len(values.unique())
+    if different < 2:
+        return "it has only one value"
+    unique = different > max(0.9 * (len(values) - values.null_count), 50)
+    id_like = re.search(_ID, column.name) and column.kind == "integer" and different > 50
+    if column.kind == "uuid" or id_like or (unique and column.kind == "text"):
+        return "it looks like an id"
+    return None
+
+
+def _choose(
+    source: Source, named: str | None, options: Sequence[Column], patterns: list[str], role: str
+) -> Column:
+    """The named column, else the only one that the first fitting pattern finds."""
+    if named:
+        return source.column(named)
+    for pattern in patterns:
+        if found := [
+            c for c in options if re.search(pattern, c.name, 0 if pattern is _ID else re.I)
+        ]:
+            if len(found) == 1:
+                return found[0]
+            options = found
+            break
+    names = listing(column.name for column in options or source.columns)
+    raise UpliftError(f"Which column is the {role}? Name it with --{role}: perhaps {names}.")
+
+
+def _reasons(left_out: dict[str, str]) -> str:
+    return "; ".join(f"{name!r}: {why}" for name, why in left_out.items()) or "there are no others"
+
+
+def _text(value: str | None) -> str:
+    """A TOML string, whose escapes are JSON's."""
+    return json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,88 @@
+"""Reading the outcome feed: each customer's outcome, and the signs of its health."""
+
+from datetime import datetime, time
+
+import numpy as np
+import pyarrow as pa
+
+from uplift.campaign.windows import Window
+from uplift.review.feed import Repeats, Volume
+from uplift_db.postgres.sql import timestamp
+from uplift_db.sources.keys import both_keys, id_sample
+from uplift_db.sources.reader import Sources
+
+
+class Feed:
+    def __init__(self, sources: Sources) -> None:
+        program = sources.program
+        program.need_window()
+        self.sources, self.snapshot, self.outcome = sources, sources.snapshot, program.outcome
+        self.source = sources.tables.source(self.outcome.source or "")
+        self.time = self.source.column(self.outcome.time or "").moment(
+            "outcome.time", program.timezone
+        )
+
+    @property
+    def by_date(self) -> bool:
+        return self.time.type == "date"
+
+    def totals(self, window: Window) -> pa.Table:
+        """`key`, `folded` and `y` of each customer with an event; NULL amounts give NaN."""
+        value = "sum(amount)" if self.outcome.amount else "1::float8"
+        self.snapshot.execute("SET LOCAL work_mem = '128MB'")
+        return self.snapshot.table(
+            f"SELECT {both_keys('id')}, {value} AS y FROM {self._events(window)} "
+            "WHERE id NOTNULL GROUP BY id"
+        )
+
+    def last_event(self, until: datetime) -> datetime | None:
+        """How far the feed has come, leaving out events dated in the future."""
+        row = self.snapshot.row(
+            f"SELECT max({self.time.sql})::timestamptz AS last FROM {self.source.sql} "
+            f"WHERE {self.time.sql} <= {timestamp(until)} AND isfinite({self.time.sql})"
+        )
+        return row["last"] if row else None
+
+    def volume(self, span: Window) -> Volume:
+        first = datetime.combine(span.start.astimezone(self.sources.program.zone).date(), time())
+        table = self.snapshot.table(
+            f"SELECT floor(date_part('epoch', at::timestamp - '{first}') / 3600)::int AS hour, "
+            f"count(*) AS n FROM {self._events(span)} GROUP BY 1"
+        )
+        counts = np.bincount(table["hour"].to_numpy(), table["n"].to_numpy(), 1)
+        # A date stands for its whole day.
+        return Volume(first, np.append(counts, np.zeros(23 * self.by_date)))
+
+    def repeats(self, span: Window) -> Repeats:
+        table = self.snapshot.table(
+            "SELECT count(*) AS events, count(*) FILTER (WHERE n % 2 = 0) AS doubled FROM ("
+            f"SELECT at, count(*) AS n FROM {self._events(span)} WHERE id NOTNULL "
+            "GROUP BY id, at, amount) copies GROUP BY at::date"
+        )
+        return Repeats(table["events"].to_numpy(), table["doubled"].to_numpy())
+
+    def ids(self, span: Window) -> list[str]:
+        """A random sample."""
+        rows = f"(SELECT DISTINCT id FROM {self._events(span)} WHERE id NOTNULL) ids"
+        return self.snapshot.table(id_sample(rows))["id"].to_pylist()
+
+    def _events(self, span: Window) -> str:
+        """SQL for the `id`, `at` and `amount` of each event; rows with one key are one event."""
+        source, outcome, at = self.source, self.outcome, self.time.sql
+        amount = (
+            f"coalesce({source.column(outcome.amount).number()}, 'NaN')" if outcome.amount else "1"
+        )
+        select = (
+            f'{self.sources.matching_id(source)} COLLATE "C" AS id, {at} AS at, {amount} AS amount'
+        )
+        rows = (
+            f"{source.sql} WHERE {at} >= {timestamp(span.start)} AND {at} < {timestamp(span.end)}"
+        )
+        if not outcome.key:
+            return f"(SELECT {select} FROM {rows}) events"
+        key = source.column(outcome.key).label()
+        copy = f'row_number() OVER (PARTITION BY {key} COLLATE "C" ORDER BY {at}, {amount}::float8)'
+        return (
+            f"(SELECT * FROM (SELECT {select}, {key} ISNULL OR {copy} = 1 AS first FROM {rows}) "
+            "copies WHERE first) events"
+        )

@@ -1,0 +1,138 @@
+"""A program's audience and history, read and checked."""
+
+from collections.abc import Iterator
+from functools import cache
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from uplift.campaign.ids import match_rule
+from uplift.errors import UpliftError
+from uplift.program.settings import History, IdMatch, Program
+from uplift_db.sources.catalog import Column, Source
+from uplift_db.sources.keys import fold, id_sample, key_of
+from uplift_db.sources.shard import Shard
+from uplift_db.sources.tables import Tables
+
+MAX_AUDIENCE = 100_000_000
+
+
+class Sources:
+    def __init__(self, tables: Tables, program: Program) -> None:
+        self.tables, self.snapshot, self.program = tables, tables.snapshot, program
+        self.matching_id = cache(self._matching_id)
+
+    def audience(self, features: list[str]) -> Iterator[Shard]:
+        source = self.tables.source(self.program.need_audience().source)
+        return self._read(source, features, {})
+
+    def history(
+        self, history: History, features: list[str], outcome: bool = True
+    ) -> Iterator[Shard]:
+        """Rows shaped like history: `arm`, and `y`, `p` and `experiment` where they are named."""
+        source = self.tables.source(history.source)
+        extra = {"arm": (history.arm, Column.label)}
+        if outcome:
+            extra["y"] = (history.outcome, Column.number)
+        if history.propensity:
+            extra["p"] = (history.propensity, Column.number)
+        if history.experiment:
+            extra["experiment"] = (history.experiment, Column.label)
+        columns = {
+            alias: (name, read(source.column(name))) for alias, (name, read) in extra.items()
+        }
+        return self._read(source, features, columns)
+
+    def audience_id(self) -> Column:
+        return self.tables.source(self.program.need_audience().source).column(self.program.id)
+
+    def audience_ids(self) -> list[str]:
+        """A random sample."""
+        return self.snapshot.table(id_sample(self._audience_ids()))["id"].to_pylist()
+
+    def audience_text(self, names: list[str]) -> pa.Table:
+        """Each customer's id, then these columns as text."""
+        source = self.tables.source(self.program.need_audience().source)
+        select = [self.matching_id(source), *(f"{source.column(name).sql}::text" for name in names)]
+        columns = ", ".join(f"{sql} AS c{index}" for index, sql in enumerate(select))
+        return self.snapshot.table(f"SELECT {columns} FROM {source.sql}")
+
+    def id_rule(self) -> IdMatch:
+        """As the program says, else as the audience's own ids show."""
+        if self.program.match_ids:
+            return self.program.match_ids
+        if not self.program.audience or self.audience_id().kind != "text":
+            return "folded"
+        [found] = self.snapshot.table(
+            f"SELECT count(*) AS n, count(*) - count(DISTINCT {fold('id')}) AS twins, "
+            f"2 * count(*) FILTER (WHERE id LIKE '%@%') > count(*) AS addresses "
+            f"FROM {self._audience_ids()}"
+        ).to_pylist()
+        return match_rule(found["n"], found["twins"], found["addresses"])
+
+    def _audience_ids(self) -> str:
+        source, customer = (
+            self.tables.source(self.program.need_audience().source),
+            self.audience_id().label(),
+        )
+        return f"(SELECT {customer} AS id FROM {source.sql} WHERE {customer} IS NOT NULL) ids"
+
+    def _matching_id(self, source: Source) -> str:
+        """SQL for a source's id, spelled as the audience spells it."""
+        own = source.column(self.program.id)
+        if self.program.audience is None:
+            return own.label()
+        audience = self.tables.source(self.program.audience.source)
+        reference = audience.column(self.program.id)
+        if reference.kind == "text" and own.kind != "text":
+            odd = self.snapshot.row(
+                f"SELECT {reference.label()} AS id FROM {audience.sql} "
+                f"WHERE {reference.label()} <> {reference.id_like(own)} LIMIT 1"
+            )
+            if odd:
+                raise UpliftError(
+                    f"{source.name} holds {own.name!r} as {own.type}, which cannot match audience "
+                    f"ids such as {odd['id']!r}. Make the two alike in a SELECT."
+                )
+        return own.id_like(reference)
+
+    def _read(
+        self, source: Source, features: list[str], extra: dict[str, tuple[str, str]]
+    ) -> Iterator[Shard]:
+        program = self.program
+        customer = self.matching_id(source)
+        about = {"id": (program.id, customer), "key": (program.id, key_of(customer))} | extra
+        if source.column(program.id).kind == "text":
+            about["folded"] = (program.id, key_of(fold(customer)))
+        if program.cluster:
+            # A customer with no cluster is one of their own.
+            cluster = source.column(program.cluster).label()
+            unit = key_of(f"coalesce('cluster ' || {cluster}, {customer})")
+            about["unit"] = (program.cluster, unit)
+        expressions = [sql for _, sql in about.values()]
+        expressions += [source.column(name).feature() for name in features]
+        select = ", ".join(f"{sql} AS c{index}" for index, sql in enumerate(expressions))
+        total = 0
+        for table in self.snapshot.stream(f"SELECT {select} FROM {source.sql}"):
+            head = dict(zip(about, table.columns, strict=False))
+            for alias, column in head.items():
+                _refuse_gaps(source, about[alias][0], column)
+            head = dict.fromkeys(("folded", "unit"), head["key"]) | head
+            rest = [_narrow(column) for column in table.columns[len(about) :]]
+            total += len(table)
+            if not total:
+                raise UpliftError(f"{source.name} has no rows.")
+            if total > MAX_AUDIENCE:
+                raise UpliftError(f"{source.name} has over {MAX_AUDIENCE:,} rows; split it.")
+            yield Shard(pa.table(head), pa.table(rest, names=features))
+
+
+def _refuse_gaps(source: Source, name: str, column: pa.ChunkedArray) -> None:
+    if column.null_count:
+        raise UpliftError(f"{source.name} has rows where {name!r} is NULL. Fill or filter them.")
+    if pa.types.is_floating(column.type) and pc.all(pc.is_finite(column)).as_py() is False:
+        raise UpliftError(f"{source.name} has rows where {name!r} is not a number, yes or no.")
+
+
+def _narrow(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    return column if pa.types.is_string(column.type) else column.cast(pa.float32(), safe=False)

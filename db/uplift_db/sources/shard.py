@@ -1,0 +1,73 @@
+"""Rows of a source as they stream past."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from uplift.arrays import Array, sampled
+from uplift.campaign.ids import Ids
+from uplift.errors import UpliftError
+
+
+@dataclass(frozen=True)
+class Shard:
+    """Some rows of a source: `about` holds id, key, folded, unit and, from history, the results."""
+
+    about: pa.Table
+    features: pa.Table
+
+    def __len__(self) -> int:
+        return len(self.about)
+
+    def array(self, name: str) -> Array:
+        return self.about[name].to_numpy()
+
+    @property
+    def ids(self) -> Ids:
+        return Ids(self.array("key"), self.array("folded"))
+
+    def where(self, keep: Array) -> "Shard":
+        return self if keep.all() else Shard(self.about.filter(keep), self.features.filter(keep))
+
+    @classmethod
+    def join(cls, shards: list["Shard"]) -> "Shard":
+        return cls(
+            pa.concat_tables(shard.about for shard in shards),
+            pa.concat_tables(shard.features for shard in shards),
+        )
+
+
+class Sample:
+    """A random sample of whole units, halved as it grows so that memory stays bounded."""
+
+    def __init__(self, at_least: int) -> None:
+        self.at_least, self.rate, self.seen = at_least, 1.0, 0
+        self._shards: list[Shard] = []
+
+    def add(self, shard: Shard) -> None:
+        self.seen += len(shard)
+        self._shards.append(self._thinned(shard))
+        while sum(map(len, self._shards)) > 2 * self.at_least:
+            self.rate /= 2
+            kept = [self._thinned(shard) for shard in self._shards]
+            if not any(map(len, kept)):  # A few very large clusters.
+                self.rate *= 2
+                break
+            self._shards = kept
+
+    def rows(self) -> Shard:
+        return Shard.join(self._shards)
+
+    def _thinned(self, shard: Shard) -> Shard:
+        return shard.where(sampled(shard.array("unit"), self.rate)) if self.rate < 1 else shard
+
+
+def refuse_repeats(key: Array, ids: pa.ChunkedArray, rule: str) -> None:
+    ordered = np.sort(key)
+    repeated = ordered[1:][ordered[1:] == ordered[:-1]]
+    if len(repeated):
+        example = ids[int((key == repeated[0]).argmax())].as_py()
+        raise UpliftError(
+            f"{rule}, but it has {len(repeated):,} duplicate ids, such as {example!r}."
+        )

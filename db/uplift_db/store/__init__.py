@@ -1,0 +1,1 @@
+"""The schema `uplift`: typed rows in, typed rows out."""

@@ -1,0 +1,88 @@
+"""Stored reviews."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from uplift import archive
+from uplift.campaign.lifecycle import Campaign, Finding
+from uplift.review.result import Group, Review
+from uplift_db.database import Connection
+from uplift_db.store.lineage import Lineage
+from uplift_db.store.tables import next_id, review_groups, review_policies, reviews
+
+
+def store(
+    connection: Connection, campaign: Campaign, review: Review, maybe_unsent: bool, lineage: Lineage
+) -> Finding:
+    """Replace the campaign's review."""
+    identity, review_id = (
+        {"campaign_id": campaign.campaign_id},
+        next_id(connection, reviews.c.review_id),
+    )
+    connection.execute(reviews.delete().filter_by(**identity))
+    connection.execute(
+        reviews.insert().values(
+            **identity,
+            **_figures(review),
+            review_id=review_id,
+            maybe_unsent=maybe_unsent,
+            flow_run_id=lineage.flow_run_id,
+            payload=archive.dumps(review),
+        )
+    )
+    groups = [
+        _lift(group)
+        | {name: getattr(group, name) for name in ("dimension", "value", "n_treated", "n_control")}
+        for group in review.groups
+    ]
+    policies = [
+        {"policy": name, "profit": p.estimate, "profit_low": p.low, "profit_high": p.high}
+        for name, p in review.policies.items()
+    ]
+    for table, rows in ((review_groups, groups), (review_policies, policies)):
+        if rows:
+            connection.execute(table.insert(), [row | identity for row in rows])
+    logged = review.delivery is not None
+    return Finding(review_id, review.verdict, review.shifted, logged, maybe_unsent)
+
+
+def load(connection: Connection, campaign: Campaign) -> Review:
+    query = sa.select(reviews.c.payload).filter_by(campaign_id=campaign.campaign_id)
+    return archive.loads(connection.execute(query).scalar_one())
+
+
+def _lift(group: Group) -> dict[str, Any]:
+    return {
+        "n": group.n,
+        "predicted_lift": group.predicted,
+        "realized_lift": group.realized.estimate,
+        "lift_low": group.realized.low,
+        "lift_high": group.realized.high,
+    }
+
+
+def _figures(review: Review) -> dict[str, Any]:
+    figures = _lift(review.headline) | {
+        "verdict": review.verdict,
+        "reason": review.reason,
+        "realized_outcome": review.outcome.estimate,
+        "outcome_se": review.outcome.se,
+        "realized_profit": review.profit.estimate,
+        "profit_se": review.profit.se,
+        "slope": review.slope.estimate,
+        "slope_low": review.slope.low,
+        "slope_high": review.slope.high,
+        "shifted": review.shifted,
+        "unbounded_lift": review.unbounded_lift and review.unbounded_lift.estimate,
+    }
+    if rates := review.delivery:
+        figures |= {
+            "sent_share": rates.sent,
+            "delivered_share": rates.delivered,
+            "control_contacted_share": rates.control_contacted,
+            "lift_if_delivered": rates.lift_if_delivered.estimate,
+            "lift_if_delivered_low": rates.lift_if_delivered.low,
+            "lift_if_delivered_high": rates.lift_if_delivered.high,
+        }
+    return figures

@@ -1,0 +1,86 @@
+"""What every step is given."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol, TypeVar
+
+from uplift.campaign.lifecycle import Campaign
+from uplift.events import Event
+from uplift.program.settings import IdMatch, Program
+from uplift_db.database import Database
+from uplift_db.store import campaigns, outbox, programs
+from uplift_db.store.lineage import Lineage
+
+if TYPE_CHECKING:
+    from uplift_db.sources.reader import Sources
+
+T = TypeVar("T")
+
+
+class Stages(Protocol):
+    def __call__(self, name: str, work: Callable[[], T], /) -> T:
+        """Run one named stage of a step; the flows make it a Prefect task."""
+
+
+def _directly(name: str, work: Callable[[], T], /) -> T:
+    return work()
+
+
+@dataclass(frozen=True)
+class Context:
+    database: Database
+    stage: Stages = _directly
+    flow_run_id: str | None = None
+
+    @property
+    def lineage(self) -> Lineage:
+        return Lineage(self.flow_run_id)
+
+    def applied(self, name: str, version: int | None = None) -> programs.Applied:
+        with self.database.begin() as connection:
+            return programs.get(connection, name, version)
+
+    def program(self, name: str, version: int | None = None) -> Program:
+        return self.applied(name, version).program
+
+    def trained_for(self, name: str, version: int) -> Program:
+        with self.database.begin() as connection:
+            return programs.trained_for(connection, name, version)
+
+    def campaigns(self, name: str) -> list[Campaign]:
+        with self.database.begin() as connection:
+            return campaigns.of_program(connection, name)
+
+    def campaign(self, name: str, campaign: str) -> Campaign:
+        with self.database.begin() as connection:
+            return campaigns.get(connection, name, campaign)
+
+    def state(self, name: str) -> programs.ProgramState:
+        with self.database.begin() as connection:
+            return programs.state(connection, name)
+
+    def emit(self, *events: Event) -> None:
+        """For events that no change to the store causes."""
+        if events:
+            with self.database.begin() as connection:
+                outbox.add(connection, events, self.lineage)
+
+    @contextmanager
+    def sources(self, program: Program) -> Iterator["Sources"]:
+        """The program's tables, in one snapshot."""
+        # Here, since `status` and `cancel` should not wait for Arrow to load.
+        from uplift_db.sources.reader import Sources
+        from uplift_db.sources.tables import read_tables
+
+        with read_tables(self.database.source, program.timezone) as tables:
+            yield Sources(tables, program)
+
+    def id_rule(self, sources: "Sources") -> IdMatch:
+        """The stored rule. A program of the first release gets one when it is first needed."""
+        name = sources.program.name
+        if (rule := self.state(name).id_match) is None:
+            rule = sources.id_rule()
+            with self.database.begin() as connection:
+                programs.set_id_match(connection, name, rule)
+        return rule

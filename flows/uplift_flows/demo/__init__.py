@@ -1,0 +1,1 @@
+"""The demo: a simulated café chain, taken through the real flows."""

@@ -1,0 +1,163 @@
+"""Gathering training data: the history table, and each reviewed campaign once."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from uplift.arrays import Array, sampled
+from uplift.campaign.lifecycle import Campaign
+from uplift.errors import UpliftError, listing
+from uplift.learn.features import is_text
+from uplift.learn.retraining import Batch, repeats, row_limit
+from uplift.observed import observe
+from uplift.program.estimand import estimand_changes, kind_problem
+from uplift.program.settings import History, Program
+from uplift.report import refusals
+from uplift_db.sources.reader import Sources
+from uplift_db.sources.shard import Sample, Shard
+from uplift_db.store import chunks, frozen
+from uplift_flows.context import Context
+
+_NAMED = 5
+
+
+@dataclass
+class Gathered:
+    """Oldest first; `campaigns` has None for the history."""
+
+    batches: list[Batch] = field(default_factory=list)
+    campaigns: list[Campaign | None] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    history_mean: float | None = None
+    largest: dict[str, float] = field(default_factory=dict)
+    """The customers with each batch's largest outcomes."""
+
+    def note_largest(self, customer_id: pa.ChunkedArray, y: Array) -> None:
+        size = np.abs(y)
+        top = np.argpartition(size, -min(_NAMED, len(y)))[-_NAMED:]
+        for customer, amount in zip(customer_id.take(top).to_pylist(), size[top], strict=True):
+            self.largest[customer] = max(float(amount), self.largest.get(customer, 0))
+
+    def customers_from(self, amount: float) -> list[str]:
+        ranked = sorted(self.largest, key=lambda customer: -self.largest[customer])
+        return [customer for customer in ranked if self.largest[customer] >= amount][:_NAMED]
+
+
+def gather(context: Context, sources: Sources, learnable: list[Campaign]) -> Gathered:
+    """At most `row_limit` rows in all, the newest campaigns first."""
+    program, found = sources.program, Gathered()
+    limit = row_limit(len(program.features))
+    history = None
+    if program.history:
+        rows = read_history(sources, program.history, limit)
+        history, found.history_mean = (
+            as_batch(rows, program, program.history),
+            rows.array("y").mean(),
+        )
+        found.note_largest(rows.about["id"], history.y)
+    room = limit - (min(len(history), limit // 4) if history else 0)
+    reference = history.features if history else None
+    left_out: dict[str, list[str]] = {}
+    for campaign in reversed(learnable):
+        if room < limit // 20:
+            found.notes.append(f"Campaigns up to {campaign.name!r} are beyond the row limit.")
+            break
+        batch = _read_campaign(context, program, campaign, min(room, limit // 3), reference, found)
+        if isinstance(batch, Batch) and any(repeats(batch, b).mean() > 0.9 for b in found.batches):
+            batch = "a later campaign holds the same rows"
+        if isinstance(batch, str):
+            left_out.setdefault(batch, []).append(campaign.name)
+            continue
+        if history and (again := repeats(history, batch)).any():
+            history = history.where(~again)
+            found.notes.append(
+                f"{again.sum():,} history rows are the campaign {campaign.name!r}, and count once."
+            )
+        reference = batch.features
+        found.batches.insert(0, batch)
+        found.campaigns.insert(0, campaign)
+        room -= len(batch)
+    found.notes += [f"Not learned from {listing(names)}: {why}." for why, names in left_out.items()]
+    if history:
+        found.batches.insert(0, history.sample(limit - sum(map(len, found.batches))))
+        found.campaigns.insert(0, None)
+    return found
+
+
+def read_history(sources: Sources, history: History, limit: int) -> Shard:
+    sample = Sample(limit)
+    for shard in sources.history(history, sources.program.features):
+        sample.add(shard)
+    return sample.rows()
+
+
+def as_batch(rows: Shard, program: Program, history: History) -> Batch:
+    """Rows shaped like history. Without an outcome column, `y` is 0."""
+    about = rows.about
+    has = set(about.column_names)
+    y = rows.array("y") if "y" in has else np.zeros(len(rows))
+    observed = observe(
+        about["arm"].dictionary_encode().to_pandas(),
+        y,
+        program.control,
+        rows.array("p") if history.propensity else "randomized" if history.randomized else None,
+        experiment=about["experiment"].to_pandas() if "experiment" in has else None,
+    )
+    if "y" in has and (problem := kind_problem(program, observed.binary)):
+        raise UpliftError(problem)
+    return Batch(
+        rows.features,
+        rows.array("key"),
+        rows.array("unit"),
+        observed.labels,
+        observed.arm,
+        1 - y if program.outcome.avoid else y,
+        observed.logged,
+        observed.experiment,
+    )
+
+
+def _read_campaign(
+    context: Context,
+    program: Program,
+    campaign: Campaign,
+    limit: int,
+    reference: pa.Table | None,
+    found: Gathered,
+) -> Batch | str:
+    """A sample of the campaign's rows, or the reason why they cannot be used."""
+    then = context.trained_for(program.name, campaign.program_version)
+    if campaign.pruned:
+        return "pruned"
+    if changed := estimand_changes(then, program):
+        return f"{listing(changed)} has changed since"
+    if lacking := [name for name in program.features if name not in then.features]:
+        return f"the feature {listing(lacking)} was not frozen then"
+    database, chances = context.database, frozen.chance_columns(campaign)
+    about = frozen.columns(database, campaign, ["key", "unit", "arm", "customer_id", *chances])
+    keep = sampled(about["unit"].to_numpy(), limit / max(len(about), 1))
+    parts, at = [], 0
+    for part in chunks.read(database, campaign.campaign_id, "features", program.features):
+        parts.append(part.filter(keep[at : (at := at + len(part))]))
+    y = frozen.outcomes(database, campaign)
+    if not len(y) == at == len(keep):
+        raise refusals.erased_meanwhile(campaign.name)
+    found.note_largest(about["customer_id"], y)
+    features, about = pa.concat_tables(parts), about.filter(keep)
+    if not len(features):
+        return "no rows are left"
+    reference = features if reference is None else reference
+    if changed := [n for n in program.features if is_text(features[n]) != is_text(reference[n])]:
+        return f"the feature {listing(changed)} has changed its type since"
+    logged = np.column_stack([about[name].to_numpy() for name in chances])
+    return Batch(
+        features.select(program.features),
+        about["key"].to_numpy(),
+        about["unit"].to_numpy(),
+        campaign.arms,
+        about["arm"].to_numpy(),
+        y[keep],
+        logged * np.nan if campaign.estimated else logged,
+        np.zeros(len(about), np.intp),
+    )

@@ -1,0 +1,1 @@
+"""Prefect: its settings and server, deployments, events, and steps as flow runs."""

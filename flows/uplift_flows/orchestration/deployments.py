@@ -1,0 +1,107 @@
+"""A program's Prefect deployments, named flow/program.
+
+The program file owns the flow, the program parameter and one schedule. All else that a person
+saves in the UI is left as it is.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+from uuid import UUID
+
+import httpx
+from prefect import Flow, get_client
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.actions import DeploymentScheduleCreate, DeploymentUpdate
+from prefect.client.schemas.objects import DeploymentSchedule
+from prefect.exceptions import ObjectNotFound
+
+from uplift.errors import UpliftError
+from uplift.program.settings import Program
+from uplift_db.store.programs import Applied
+from uplift_flows.orchestration.schedules import OWN_SLUG, cron_schedule
+
+TAG = "uplift"
+REVIEW_CRON = "30 */6 * * *"
+_OWNED = (
+    f"The program file owns the parameter `program` and the schedule `{OWN_SLUG}`: edits to them "
+    "are undone, though a pause is kept. Anything else that you save here stays."
+)
+
+
+def check_pool(name: str) -> None:
+    with get_client(sync_client=True) as client:
+        try:
+            client.read_work_pool(name)
+        except ObjectNotFound:
+            raise UpliftError(f"Prefect has no work pool {name!r}; create it first.") from None
+
+
+def register(flow: Flow[Any, Any], applied: Applied, work_pool: str | None) -> UUID:
+    """Create the deployment, or bring what the program file owns of it up to date."""
+    name = applied.program.name
+    try:
+        with get_client(sync_client=True) as client:
+            return _register(client, flow, applied, work_pool)
+    except httpx.HTTPStatusError as error:
+        said = error.response.text[:300]
+        raise UpliftError(f"Prefect refused the deployment {flow.name}/{name}: {said}") from None
+
+
+def _register(
+    client: SyncPrefectClient, flow: Flow[Any, Any], applied: Applied, work_pool: str | None
+) -> UUID:
+    program = applied.program
+    schema = flow.parameters.model_dump_for_openapi()
+    schema["properties"]["program"] |= {"enum": [program.name]}
+    owned: dict[str, Any] = {
+        "version": str(applied.version),
+        "description": f"{(flow.description or '').splitlines()[0]}\n\n{_OWNED}",
+        "entrypoint": f"{flow.fn.__module__}.{flow.fn.__name__}",
+        "parameter_openapi_schema": schema,
+    }
+    try:
+        old = client.read_deployment_by_name(f"{flow.name}/{program.name}")
+    except ObjectNotFound:
+        created = client.create_deployment(
+            client.create_flow(flow),
+            program.name,
+            parameters={"program": program.name},
+            tags=[TAG, program.name],
+            work_pool_name=work_pool,
+            enforce_parameter_schema=True,
+            **owned,
+        )
+        _schedule(client, created, [], _cron(flow, program), program)
+        return created
+    if old.work_pool_name != work_pool:
+        owned |= {"work_pool_name": work_pool, "work_queue_name": None}
+    saved = {key: value for key, value in old.parameters.items() if key in schema["properties"]}
+    tags = list(dict.fromkeys([TAG, program.name, *old.tags]))
+    client.update_deployment(
+        old.id, DeploymentUpdate(parameters=saved | {"program": program.name}, tags=tags, **owned)
+    )
+    _schedule(client, old.id, old.schedules, _cron(flow, program), program)
+    return old.id
+
+
+def _cron(flow: Flow[Any, Any], program: Program) -> str | None:
+    crons = {"cycle": program.schedule.cron if program.schedule else None, "review": REVIEW_CRON}
+    return crons.get(flow.name)
+
+
+def _schedule(
+    client: SyncPrefectClient,
+    deployment: UUID,
+    schedules: Iterable[DeploymentSchedule],
+    cron: str | None,
+    program: Program,
+) -> None:
+    own = next((each for each in schedules if each.slug == OWN_SLUG), None)
+    wanted = cron_schedule(cron, program) if cron else None
+    if own and not wanted:
+        client.delete_deployment_schedule(deployment, own.id)
+    elif own and own.schedule != wanted:
+        client.update_deployment_schedule(deployment, own.id, schedule=wanted)
+    elif wanted and not own:
+        new = DeploymentScheduleCreate(schedule=wanted, active=True, slug=OWN_SLUG)
+        client.create_deployment_schedules(deployment, [new])

@@ -1,0 +1,175 @@
+"""Running a step inside a Prefect flow: tasks, retries, logs, artifacts and events."""
+
+import base64
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from contextvars import ContextVar
+from typing import Any, ParamSpec, TypeVar, cast
+from uuid import UUID
+
+import httpx
+from prefect import Flow, get_client, get_run_logger, task
+from prefect.artifacts import (
+    create_markdown_artifact,
+    create_progress_artifact,
+    update_progress_artifact,
+)
+from prefect.cache_policies import NO_CACHE
+from prefect.client.schemas.objects import FlowRun
+from prefect.client.schemas.responses import DeploymentResponse
+from prefect.context import FlowRunContext
+from prefect.runtime import flow_run
+from slugify import slugify
+
+from uplift.errors import Interrupted, UpliftError, disk_errors
+from uplift.events import Event
+from uplift.jsonable import jsonable
+from uplift.report.results.summary import Result, Summary
+from uplift_db.database import Database
+from uplift_flows.context import Context
+from uplift_flows.orchestration import local_server
+from uplift_flows.orchestration.deployments import TAG
+from uplift_flows.orchestration.relay import relay, send_directly
+
+P = ParamSpec("P")
+T = TypeVar("T")
+RETRY_SECONDS = (1, 4, 15)
+on_stage: ContextVar[Callable[[str], None] | None] = ContextVar("on_stage", default=None)
+"""Told the name of each stage as it starts, so that a command can show progress."""
+
+
+def check_server() -> None:
+    with get_client(sync_client=True) as client:
+        try:
+            client.read_flows(limit=1)
+        except httpx.HTTPError as error:
+            place = client.api_url.copy_with(userinfo=b"")
+            refused = isinstance(error, httpx.HTTPStatusError)
+            cause = f"it answered {error.response.status_code}" if refused else str(error)  # type: ignore[attr-defined]
+            raise UpliftError(
+                f"Cannot use the Prefect server at {place}: {cause}. Check PREFECT_API_URL and "
+                "its password or key."
+            ) from None
+
+
+class _Flow(Flow[P, dict[str, Any]]):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        # Prefect would start one too, but its own outlives a process that is killed.
+        if server := local_server.temporary():
+            server.wait()
+        return super().__call__(*args, **kwargs)
+
+
+def flow(function: Callable[P, dict[str, Any]]) -> Flow[P, dict[str, Any]]:
+    return _Flow(function, flow_run_name=f"{function.__name__} {{program}}", persist_result=False)
+
+
+def deployed_run() -> tuple[FlowRun, DeploymentResponse] | None:
+    """This run and its deployment, if it came from one."""
+    current = FlowRunContext.get()
+    if not (current and (run := current.flow_run) and run.deployment_id):
+        return None
+    with get_client(sync_client=True) as client:
+        return run, client.read_deployment(run.deployment_id)
+
+
+def execute(name: str, program: str, step: Callable[[Context], Result]) -> dict[str, Any]:
+    """Run `step`, again if Postgres interrupts it, and publish what it found."""
+    title = f"{name} {program}"
+    progress = cast(UUID, create_progress_artifact(0.0, description=title))
+    started = 0
+
+    def stage(title: str, work: Callable[[], T], /) -> T:
+        nonlocal started
+        if listener := on_stage.get():
+            listener(title)
+        if started:
+            # The number of stages is not known in advance.
+            update_progress_artifact(progress, 100 * (1 - 0.7**started), title)
+        started += 1
+        return _task(title, work)
+
+    def attempt() -> Summary:
+        _refuse_other_program(program)
+        with disk_errors():
+            return step(Context(Database.from_environment(), stage, flow_run.id)).summary()
+
+    key = "-".join(filter(None, ["uplift", slugify(program), name]))
+    try:
+        summary = _task(
+            title,
+            attempt,
+            retries=len(RETRY_SECONDS),
+            retry_delay_seconds=list(RETRY_SECONDS),
+            retry_condition_fn=lambda _task, _run, state: isinstance(state.data, Interrupted),
+        )
+    except Exception as error:
+        cause = str(error) if isinstance(error, UpliftError) else "See its logs."
+        failed = Event("run.failed", program, f"{title} failed. {cause}", {"flow": name})
+        _announce(failed)
+        create_markdown_artifact(
+            markdown(title, Summary(lines=[failed.message])), key, f"Summary of {name}"
+        )
+        raise
+    _announce()
+    logger = get_run_logger()
+    for line in summary.lines:
+        logger.info("%s", line)
+    for warning in summary.warnings:
+        logger.warning("%s", warning)
+    create_markdown_artifact(markdown(title, summary), key, f"Summary of {name}")
+    update_progress_artifact(progress, 100.0, title)
+    document: dict[str, Any] = jsonable(summary.document())
+    return document
+
+
+def _refuse_other_program(program: str) -> None:
+    """The form does too, but only while Prefect enforces the deployment's schema."""
+    deployment = found[1] if (found := deployed_run()) else None
+    if deployment and {TAG, deployment.name} <= {*deployment.tags} and deployment.name != program:
+        raise UpliftError(
+            f"This deployment acts on {deployment.name!r} only, not on {program!r}. Use that "
+            "program's own."
+        )
+
+
+def _announce(*events: Event) -> None:
+    """Relay the outbox. What cannot be relayed now stays there for the next run, or `serve`."""
+    with suppress(UpliftError, httpx.HTTPError):
+        try:
+            context = Context(Database.from_environment(), flow_run_id=flow_run.id)
+            context.emit(*events)
+        except UpliftError:  # With no store, there is no outbox.
+            send_directly(events, flow_run.id)
+            raise
+        relay(context.database)
+
+
+def markdown(title: str, result: Summary) -> str:
+    parts = [f"# {_escape(title)}", *map(_escape, result.lines)]
+    parts += [f"**Note:** {_escape(warning)}" for warning in result.warnings]
+    if result.charts:
+        from uplift.canvas import as_png
+
+        # Prefect shows PNG data, but not inline SVG.
+        images = (base64.b64encode(as_png(draw())).decode() for draw in result.charts[-3:])
+        parts += [f"![chart](data:image/png;base64,{image})" for image in images]
+    return "\n\n".join(parts)
+
+
+def _escape(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>&|~#!]", lambda found: f"&#{ord(found[0])};", text)
+
+
+def _task(title: str, work: Callable[[], T], **options: Any) -> T:
+    # Prefect walks a task's arguments and result, so large values pass by closure and by box.
+    box: list[T] = []
+    name = re.sub(r"[/%&<>{}]", "-", title)
+
+    @task(name=name, task_run_name=name, cache_policy=NO_CACHE, persist_result=False, **options)
+    def call() -> None:
+        box.append(work())
+
+    call()
+    return box[-1]

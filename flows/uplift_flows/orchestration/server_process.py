@@ -1,0 +1,35 @@
+"""A Prefect server that stops when its standard input closes: when its parent ends, however."""
+
+import os
+import sys
+import threading
+import time
+
+_GRACE_SECONDS = 10
+
+
+def main(port: int, temporary: bool) -> None:
+    import uvicorn
+
+    def app() -> object:
+        from prefect.server.api.server import create_app
+
+        return create_app(ephemeral=temporary, final=True)
+
+    config = uvicorn.Config(
+        app, "127.0.0.1", port, factory=True, lifespan="on", log_level="warning"
+    )
+    server = uvicorn.Server(config)
+
+    def watch() -> None:
+        sys.stdin.read()
+        server.should_exit = True
+        time.sleep(_GRACE_SECONDS)
+        os._exit(0)
+
+    threading.Thread(target=watch, daemon=True).start()
+    server.run()
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]), "--temporary" in sys.argv)

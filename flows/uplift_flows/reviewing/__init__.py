@@ -1,0 +1,1 @@
+"""Reading what happened to a campaign's customers."""

@@ -1,0 +1,48 @@
+"""The audience as rows of `uplift.scores`."""
+
+from collections.abc import Generator
+from contextlib import closing
+
+import numpy as np
+import pyarrow as pa
+
+from uplift.decide.economics import Economics
+from uplift_db.postgres.wire import Encoded, as_binary
+from uplift_db.sources.reader import Sources
+from uplift_flows.scoring.scorer import Scorer, Scores
+
+
+class ScoreRows:
+    def __init__(self, scorer: Scorer) -> None:
+        self.scorer, self.economics = scorer, Economics.of(scorer.program)
+        self._parts: list[Scores] = []
+
+    def encoded(self, sources: Sources) -> Generator[Encoded, None, None]:
+        shards = sources.audience(self.scorer.features)
+        with closing(
+            self.scorer.stream(shards, lambda _, s: (s, as_binary(self._table(s))))
+        ) as done:
+            for scores, encoded in done:
+                self._parts.append(scores)
+                yield encoded
+
+    def scores(self) -> Scores:
+        """Of everyone, once `encoded` has run out."""
+        parts, self._parts = self._parts, []
+        return Scores.join(parts)
+
+    def _table(self, scores: Scores) -> pa.Table:
+        scorer, tables = self.scorer, []
+        profit = self.economics.profit(scores.baseline, scores.uplift)
+        for arm in map(scorer.labels.index, scorer.known_arms):
+            uplift = scores.uplift[:, arm - 1]
+            columns = {
+                "arm": np.full(len(scores), arm, np.int16),
+                "segment": scorer.segments(scores.baseline, uplift, profit[arm]).astype(np.int16),
+                "uplift": uplift,
+                "baseline": scores.baseline,
+                "expected_profit": profit[arm],
+                "customer_id": scores.customer_id,
+            }
+            tables.append(pa.table(columns))
+        return pa.concat_tables(tables)

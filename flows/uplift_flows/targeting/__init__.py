@@ -1,0 +1,1 @@
+"""The stages of `target`: propose, arbitrate, randomize, publish."""

@@ -1,0 +1,57 @@
+"""What a campaign is asked to be, before any customer is read."""
+
+import math
+from dataclasses import dataclass
+from datetime import datetime
+
+from uplift.campaign import series
+from uplift.campaign.lifecycle import Campaign, check_name
+from uplift.campaign.windows import decision_time, default_name
+from uplift.program.settings import CampaignSettings, Program
+from uplift.report import refusals
+from uplift_db.store.programs import ProgramState
+from uplift_flows.context import Context
+
+
+@dataclass(frozen=True)
+class Request:
+    program: Program
+    version: int
+    name: str
+    moment: datetime
+    settings: CampaignSettings
+    past: list[Campaign]
+    state: ProgramState
+
+    @classmethod
+    def of(
+        cls,
+        context: Context,
+        program_name: str,
+        as_of: datetime | None,
+        name: str | None,
+        budget: float | None,
+    ) -> "Request":
+        applied = context.applied(program_name)
+        program, settings = applied.program, applied.program.campaign
+        program.need_audience()
+        program.need_window()
+        if budget is not None:
+            if not 0 <= budget < math.inf:
+                raise refusals.bad_budget(budget)
+            settings = settings.model_copy(update={"budget": budget})
+        moment = decision_time(as_of, context.database.now(), program)
+        name = check_name(default_name(moment, program) if name is None else name)
+        state, past = context.state(program_name), context.campaigns(program_name)
+        if series.unconfirmed(past):
+            cautious = min(series.CAUTIOUS_HOLDOUT, 0.99 - settings.explore)
+            settings = settings.model_copy(update={"holdout": max(settings.holdout, cautious)})
+        return cls(program, applied.version, name, moment, settings, past, state)
+
+    @property
+    def existing(self) -> Campaign | None:
+        return next((campaign for campaign in self.past if campaign.name == self.name), None)
+
+    @property
+    def salt(self) -> tuple[object, ...]:
+        return 0, self.program.name, self.name

@@ -1,0 +1,1 @@
+"""From regressions to each arm's effect: nuisances, rival learners and their blend."""

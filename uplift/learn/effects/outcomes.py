@@ -1,0 +1,140 @@
+"""Models of the outcome under each arm."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from uplift.arrays import Array, evenly_spaced
+from uplift.learn.features import Number
+from uplift.learn.regression.crossfit import (
+    CrossFit,
+    Design,
+    Predictor,
+    Rows,
+    cross_fit,
+    cross_fit_estimator,
+    fit_estimator,
+)
+from uplift.learn.regression.target import Link, Target, choose_link, to_mean
+from uplift.observed import Observed
+
+NUISANCE_ROWS = 250_000
+"""Errors in outcome and propensity models reach the effect only at second order."""
+
+
+@dataclass(frozen=True)
+class Scored:
+    """Rows as effect models see them: with the shared margin, which is also their last feature."""
+
+    rows: Rows
+    margin: Array
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """One model that all arms share, an intercept per arm, and a correction per arm."""
+
+    link: Link
+    shared: Predictor
+    as_feature: Number
+    intercepts: Array
+    corrections: list[Predictor]
+
+    def score(self, rows: Rows) -> Scored:
+        margin = self.shared.margin(rows)
+        return Scored(rows.plus(self.as_feature.encode(margin)), margin)
+
+    def mean(self, scored: Scored, arm: int) -> Array:
+        margin = scored.margin + self.intercepts[arm] + self.corrections[arm].margin(scored.rows)
+        return to_mean(margin, self.link)
+
+
+@dataclass(frozen=True)
+class OwnOutcomes:
+    """A user's base model: one per arm, or one for all with the arm among its inputs."""
+
+    models: list[Predictor]
+    extra: Array
+    """Arms by columns: the inputs that follow the features."""
+
+    def score(self, rows: Rows) -> Scored:
+        return Scored(rows, np.zeros(len(rows)))
+
+    def mean(self, scored: Scored, arm: int) -> Array:
+        extra = np.tile(self.extra[arm], (len(scored.rows), 1))
+        return self.models[arm].margin(_widen(scored.rows, extra))
+
+
+class OutcomeFit:
+    """Cross-fitted outcomes. The experiment has intercepts here, and is in no effect model."""
+
+    def __init__(self, design: Design, observed: Observed) -> None:
+        self.observed, self.link = observed, choose_link(observed.y)
+        everyone = Target(np.arange(len(observed)), observed.y, np.ones(len(observed)), self.link)
+        self.shared = cross_fit(
+            design, everyone, factors=(observed.arm, observed.experiment), tree_rows=NUISANCE_ROWS
+        )
+        self.by_arm, by_experiment = self.shared.intercepts
+        # New customers are scored at the base rate of the last experiment.
+        self.intercepts = self.by_arm + by_experiment[-1]
+        margin = self.shared.held_out
+        self.level = margin + by_experiment[observed.experiment]
+        self.as_feature = Number.profile("baseline", margin[evenly_spaced(len(margin), 50_000)])
+        self.design = design.plus(self.as_feature, self.as_feature.encode(margin))
+        self.corrections = [self._correct(arm) for arm in range(len(observed.labels))]
+
+    def held_out(self) -> Array:
+        """Rows by arms."""
+        margins = np.column_stack([fit.held_out for fit in self.corrections])
+        return to_mean(margins + self.by_arm + self.level[:, None], self.link)
+
+    def refit(self) -> Outcomes:
+        corrections = [fit.refit() for fit in self.corrections]
+        shared = self.shared.refit()
+        return Outcomes(self.link, shared, self.as_feature, self.intercepts, corrections)
+
+    def target(self, rows: Array) -> Target:
+        """What the shared model leaves to explain on these rows."""
+        offset = self.level[rows] + self.by_arm[self.observed.arm[rows]]
+        return Target(rows, self.observed.y[rows], np.ones(len(rows)), self.link, offset)
+
+    def _correct(self, arm: int) -> CrossFit:
+        rows = np.flatnonzero(self.observed.arm == arm)
+        # On large data the effect models' trees find what these would, at half the cost.
+        return cross_fit(self.design, self.target(rows), trees=self.design.size <= NUISANCE_ROWS)
+
+
+class OwnOutcomeFit:
+    """`OutcomeFit` for a user's estimator; `pooled` makes it an S-learner."""
+
+    def __init__(self, design: Design, observed: Observed, estimator: Any, pooled: bool) -> None:
+        self.design, self.estimator, self.pooled = design, estimator, pooled
+        self.arms = len(observed.labels)
+        tests = np.eye(observed.experiment.max() + 1)[:, 1:]
+        arms = np.eye(self.arms)[:, 1:] if pooled else np.zeros((self.arms, 0))
+        self.extra = np.column_stack([arms, np.tile(tests[-1], (self.arms, 1))])
+        extra = np.column_stack([arms[observed.arm], tests[observed.experiment]])
+        self.wide = replace(design, rows=_widen(design.rows, extra))
+        groups = [observed.arm >= 0] if pooled else [observed.arm == a for a in range(self.arms)]
+        self.targets = [
+            Target(np.flatnonzero(rows), observed.y[rows], np.ones(rows.sum())) for rows in groups
+        ]
+        self.held_out: Callable[[], Array] = cache(self._held_out)
+
+    def refit(self) -> OwnOutcomes:
+        models: list[Predictor] = [
+            fit_estimator(self.wide, target, self.estimator, slice(None)) for target in self.targets
+        ]
+        return OwnOutcomes(models * self.arms if self.pooled else models, self.extra)
+
+    def _held_out(self) -> Array:
+        fits = [cross_fit_estimator(self.wide, target, self.estimator) for target in self.targets]
+        return np.column_stack([fit.held_out for fit in fits])
+
+
+def _widen(rows: Rows, extra: Array) -> Rows:
+    assert rows.dense is not None
+    return Rows(rows.codes, np.column_stack([rows.dense, extra]))

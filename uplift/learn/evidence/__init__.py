@@ -1,0 +1,1 @@
+"""What is known about a model and its data, apart from its predictions."""

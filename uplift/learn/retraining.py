@@ -1,0 +1,180 @@
+"""Learning from campaigns: which rows a new model sees, and whether it replaces the live one."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from uplift.arrays import Array, sampled, scramble, uniform
+from uplift.estimate import Estimate
+from uplift.learn.estimators import UpliftModel
+from uplift.learn.training import MIN_ARM_ROWS
+from uplift.observed import cluster_codes, own
+
+MAX_ROWS = 2_000_000
+MAX_CELLS = 100_000_000
+RESERVED = 0.3
+_OLD_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Training rows from one origin: the history table, or one reviewed campaign."""
+
+    features: pa.Table
+    key: Array
+    unit: Array
+    labels: list[str]
+    arm: Array
+    y: Array
+    logged: Array
+    """Rows by labels: logged probabilities, NaN where unknown."""
+    experiment: Array
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def where(self, keep: Array) -> "Batch":
+        if keep.all():
+            return self
+        arrays = ("key", "unit", "arm", "y", "logged", "experiment")
+        kept = {name: getattr(self, name)[keep] for name in arrays}
+        return replace(self, features=self.features.filter(keep), **kept)
+
+    def sample(self, rows: float) -> "Batch":
+        """About this many rows, by whole units."""
+        if len(self) <= rows:
+            return self
+        return self.where(sampled(self.unit, rows / len(self)))
+
+    def identity(self, mixed: bool = False) -> Array:
+        """Equal for rows with the same customer, arm and outcome; `mixed` swaps the customers."""
+        key = np.random.default_rng(0).permutation(self.key) if mixed else self.key
+        arms = np.array([scramble(np.zeros(1), label)[0] for label in self.labels])[self.arm]
+        return scramble(key.astype(np.uint64) + arms) + self.y.astype("f4").view(np.uint32)
+
+
+def row_limit(features: int) -> int:
+    """The most rows that a model is fitted on; beyond it, a random sample."""
+    return min(MAX_ROWS, MAX_CELLS // features)
+
+
+def repeats(batch: Batch, other: Batch) -> Array:
+    """The rows of `batch` that are `other` again, under another name.
+
+    Single rows match by chance, and dropping those would select on the outcome. So it is all or
+    nothing: of the customers on both sides, nearly every row of an experiment must match, in
+    every arm, with an event and without, where mixed-up rows would not.
+    """
+    found, copies = _copies(batch, other)
+    if copies.any() or not found.any() or not _copies(other, batch)[1].any():
+        return copies
+    # `other` lies among more rows of the same customers: drop one match for each of its rows.
+    return found & ~pd.Index(batch.identity()).duplicated()
+
+
+def same_assignment(batch: Batch, other: Batch) -> Array:
+    """`repeats`, whatever the outcomes."""
+    return repeats(*(replace(each, y=np.zeros(len(each))) for each in (batch, other)))
+
+
+def learnable_arms(batches: list[Batch], control: str) -> list[str]:
+    """The arms that, like control, have rows enough."""
+    counts: Counter[str] = Counter()
+    for batch in batches:
+        counts.update(dict(zip(batch.labels, np.bincount(batch.arm).tolist(), strict=False)))
+    enough = [label for label, n in counts.items() if n >= MIN_ARM_ROWS]
+    return [label for label in enough if label != control] if control in enough else []
+
+
+def fit_batches(model: UpliftModel, batches: list[Batch], since: int = 0) -> UpliftModel:
+    """Fit on batches, oldest first. Those before `since` predate a shift, and are thinned."""
+    recent = sum(map(len, batches[since:]))
+    old = sum(map(len, batches[:since]))
+    batches = [
+        batch.sample(len(batch) * _OLD_SHARE * recent / old) if index < since else batch
+        for index, batch in enumerate(batches)
+    ]
+    batches = [batch for batch in batches if len(batch)]
+    every = {label for batch in batches for label in batch.labels}
+    # With too few rows for any arm, the fit itself says so.
+    labels = sorted({*(learnable_arms(batches, model.control) or every), model.control})
+    batches = [b.where(np.isin(b.labels, labels)[b.arm]) for b in batches]
+    batches = [batch for batch in batches if len(batch)]
+    offsets = np.cumsum([0, *(batch.experiment.max() + 1 for batch in batches)])
+    codes = [pd.Index(labels).get_indexer(pd.Index(b.labels))[b.arm] for b in batches]
+    logged = [pd.DataFrame(b.logged, columns=b.labels).reindex(columns=labels) for b in batches]
+    for batch, frame in zip(batches, logged, strict=True):
+        frame[[label for label in labels if label not in batch.labels]] = 0.0
+    return model.fit(
+        pa.concat_tables([batch.features for batch in batches], promote_options="permissive"),
+        pd.Categorical.from_codes(np.concatenate(codes), pd.Index(labels)),
+        np.concatenate([batch.y for batch in batches]),
+        propensity=pd.concat(logged, ignore_index=True),
+        groups=np.concatenate([batch.unit for batch in batches]),
+        experiment=np.concatenate(
+            [b.experiment + o for b, o in zip(batches, offsets, strict=False)]
+        ),
+    )
+
+
+@dataclass(frozen=True)
+class Contest:
+    since: int
+    """The first batch that the better challenger took in full."""
+    excess_loss: Estimate
+    """Its R-loss less the live model's, on the reserved rows."""
+
+    @property
+    def passed(self) -> bool:
+        return not self.excess_loss.estimate > self.excess_loss.se
+
+
+def contest(
+    new: Callable[[], UpliftModel], live: UpliftModel, batches: list[Batch], starts: list[int]
+) -> Contest:
+    """Test a challenger for each of `starts` on a reserved part of the newest batch."""
+    reserved = uniform(batches[-1].unit, "reserved") < RESERVED
+    test = batches[-1].where(reserved)
+    rest = [*batches[:-1], batches[-1].where(~reserved)]
+    models = [live, *(fit_batches(new(), rest, since) for since in starts)]
+    outcomes = []
+    for model in models:
+        frame = model.predict_outcomes(test.features)
+        # An arm that a model has never seen is predicted to do nothing.
+        outcomes.append(np.column_stack([frame.get(a, frame[model.control]) for a in test.labels]))
+    predicted = [own(outcome, test.arm) for outcome in outcomes]
+    if not np.isnan(test.logged).any():
+        # The R-loss: the models share one expected outcome, so only their effects compete.
+        centres = [(test.logged * outcome).sum(axis=1) for outcome in outcomes]
+        shared = np.mean(centres, axis=0)
+        predicted = [p - centre + shared for p, centre in zip(predicted, centres, strict=True)]
+    losses = [(test.y - p) ** 2 for p in predicted]
+    best = int(np.argmin([loss.sum() for loss in losses[1:]]))
+    excess = Estimate.mean(losses[best + 1] - losses[0], cluster_codes(test.unit))
+    return Contest(starts[best], excess)
+
+
+def _copies(batch: Batch, other: Batch) -> tuple[Array, Array]:
+    """The rows of `batch` that match one of `other`, and those in experiments that match whole."""
+    shared = batch.where(both := pd.Index(batch.key).isin(other.key))
+    found, copies = np.zeros((2, len(batch)), bool)
+    if not len(shared):
+        return found, copies
+    theirs, width = other.identity(), 2 * len(batch.labels)
+    cell = shared.experiment * width + shared.arm * 2 + (shared.y != 0)
+    size = np.bincount(cell, minlength=(shared.experiment.max() + 1) * width)
+
+    def worst_rate(matched: Array) -> Array:
+        rates = np.bincount(cell, matched, len(size)) / size.clip(1)
+        return np.where(size, rates, 1).reshape(-1, width).min(axis=1)
+
+    found[both] = matched = pd.Index(shared.identity()).isin(theirs)
+    whole = (worst_rate(matched) >= 0.95) & (size.reshape(-1, width).sum(axis=1) >= 30)
+    if whole.any():
+        whole &= worst_rate(pd.Index(shared.identity(mixed=True)).isin(theirs)) < 0.7
+    copies[both] = matched & whole[shared.experiment]
+    return found, copies

@@ -1,0 +1,199 @@
+"""The program file: a recurring decision with its sources, arms, economics and schedule."""
+
+from datetime import UTC, date, tzinfo
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo, available_timezones
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    field_validator,
+    model_validator,
+)
+
+from uplift.errors import UpliftError, listing, suggestion
+
+
+def _label(value: Any) -> Any:
+    """Spell a label as Postgres spells the column's value."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, int | float):
+        return f"{value:.15g}"
+    return value.strip() if isinstance(value, str) else value
+
+
+Label = Annotated[str, BeforeValidator(_label), Field(min_length=1)]
+Name = Annotated[str, Field(min_length=1)]
+Money = Annotated[float, Field(ge=0)]
+IdMatch = Literal["exact", "folded"]
+"""Folded ids match whatever their letter case and leading zeros."""
+Share = Annotated[float, Field(ge=0, lt=1)]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, strict=True)
+
+
+class History(_Section):
+    source: Name
+    arm: Name
+    outcome: Name
+    propensity: Name | None = None
+    randomized: bool = False
+    experiment: Name | None = None
+
+    @model_validator(mode="after")
+    def _one_design(self) -> Self:
+        if self.propensity and self.randomized:
+            raise ValueError("give either propensity or randomized = true, not both")
+        return self
+
+
+class Audience(_Section):
+    source: Name
+    exclude: Name | None = None
+
+
+class Outcome(_Section):
+    value: float = Field(default=1.0, gt=0)
+    source: Name | None = None
+    time: Name | None = None
+    window_days: int | None = Field(default=None, ge=1, le=730)
+    amount: Name | None = None
+    avoid: bool = False
+    settle_days: int = Field(default=0, ge=0, le=365)
+    key: Name | None = None
+    cap: Annotated[float, Field(gt=0)] | Literal["auto", "none"] = "auto"
+    closed: list[Annotated[date, Field(strict=False)]] = []
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.source and not (self.time and self.window_days):
+            raise ValueError("a source needs time and window_days")
+        if self.avoid and self.amount:
+            raise ValueError("avoid is for yes/no outcomes, so it cannot go with amount")
+        return self
+
+
+class DeliveryLog(_Section):
+    source: Name
+    time: Name
+    campaign: Name | None = None
+    arm: Name | None = None
+    delivered: Name | None = None
+
+
+class Arm(_Section):
+    cost: Money = 0.0
+    cost_per_conversion: Money = 0.0
+    discount: Share = 0.0
+    capacity: int | None = Field(default=None, ge=0)
+    send: bool | None = None
+
+
+class CampaignSettings(_Section):
+    budget: Money | None = None
+    holdout: Share = 0.10
+    explore: Share = 0.05
+    waves: int = Field(default=1, ge=1, le=366)
+    approval: bool = False
+    start_delay_days: int = Field(default=0, ge=0, le=365)
+    send_days: int = Field(default=3, ge=1, le=365)
+
+    @model_validator(mode="after")
+    def _room_to_treat(self) -> Self:
+        if self.holdout + self.explore >= 1:
+            raise ValueError("holdout and explore must add up to less than 1")
+        return self
+
+
+class Model(_Section):
+    learner: Literal["auto", "x", "t", "s"] = "auto"
+
+
+class Schedule(_Section):
+    cron: Name
+
+    @field_validator("cron")
+    @classmethod
+    def _five_fields(cls, cron: str) -> str:
+        if len(cron.split()) != 5:
+            raise ValueError(f"{cron!r} must have five fields, such as '0 6 * * 1'")
+        return cron
+
+
+class Program(_Section):
+    name: str = Field(max_length=60)
+    id: Name
+    features: list[Name] = Field(min_length=1, max_length=1000)
+    control: Label
+    timezone: str | None = None
+    cluster: Name | None = None
+    match_ids: IdMatch | None = None
+    history: History | None = None
+    audience: Audience | None = None
+    outcome: Outcome = Outcome()
+    delivery: DeliveryLog | None = None
+    arms: dict[Label, Arm] = Field(default={}, max_length=32)
+    campaign: CampaignSettings = CampaignSettings()
+    model: Model = Model()
+    schedule: Schedule | None = None
+
+    @field_validator("name")
+    @classmethod
+    def _plain_name(cls, name: str) -> str:
+        if not name[:1].isalnum() or not all(c.isalnum() or c in "-_ ." for c in name):
+            raise ValueError(f"{name!r} must be letters, digits, spaces, '.', '-' and '_'")
+        return name
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, zone: str | None) -> str | None:
+        try:
+            return zone and ZoneInfo(zone).key
+        except (KeyError, ValueError, OSError):
+            hint = suggestion(zone, available_timezones()) if zone and len(zone) > 4 else ""
+            raise ValueError(f"{zone!r} is not a time zone such as 'Asia/Tokyo'.{hint}") from None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        history, control = self.history, self.arms.get(self.control, Arm())
+        roles = {self.id, *((history.arm, history.outcome, history.experiment) if history else ())}
+        reserved = [name for name in self.features if name in roles]
+        repeated = sorted({name for name in self.features if self.features.count(name) > 1})
+        checks = {
+            f"the id, arm, outcome or experiment is no feature: {listing(reserved)}": reserved,
+            f"features lists {listing(repeated)} more than once": repeated,
+            "a schedule needs a timezone": self.schedule and not self.timezone,
+            "without [history], list at least one arm to try, such as [arms.coupon]": not (
+                history or self.treatments
+            ),
+            "the control arm cannot have a capacity": control.capacity is not None,
+        }
+        if problems := [message for message, broken in checks.items() if broken]:
+            raise ValueError("; ".join(problems))
+        return self
+
+    @property
+    def treatments(self) -> list[str]:
+        return sorted(label for label in self.arms if label != self.control)
+
+    @property
+    def zone(self) -> tzinfo:
+        return ZoneInfo(self.timezone) if self.timezone else UTC
+
+    def need_audience(self) -> Audience:
+        if self.audience is None:
+            raise UpliftError(f"The program {self.name!r} has no [audience]. Add one and apply it.")
+        return self.audience
+
+    def need_window(self) -> int:
+        if self.outcome.source is None or self.outcome.window_days is None:
+            raise UpliftError(
+                f"A campaign must be reviewable: give [outcome] of {self.name!r} a source, time "
+                "and window_days, and apply it."
+            )
+        return self.outcome.window_days

@@ -1,0 +1,143 @@
+"""`review`: what became of each campaign that was looked at."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+from uplift.campaign.lifecycle import Campaign
+from uplift.errors import listing
+from uplift.estimate import Estimate
+from uplift.events import Event
+from uplift.program.settings import Program
+from uplift.report.results.summary import Summary, local
+from uplift.review.result import Review
+from uplift.review.verdict import with_interval
+
+
+@dataclass(frozen=True)
+class Concluded:
+    campaign: Campaign
+    row: dict[str, Any]
+    """Its row of `uplift.reviews`."""
+    review: Review | None = None
+    """None where a stored review was asked for."""
+    large_customers: tuple[str, ...] = ()
+
+    def add_to(self, summary: Summary) -> None:
+        campaign, review, verdict = self.campaign, self.review, self.row["verdict"]
+        summary.data["reviews"].append(self.row)
+        (summary.warnings if verdict in ("below", "invalid") else summary.lines).append(
+            self._sentence()
+        )
+        if self.large_customers:
+            summary.warnings.append(
+                f"The largest amounts are of {listing(self.large_customers, 5)}."
+            )
+        if review is None:
+            why = "its rows are pruned" if campaign.pruned else "--again reads the outcomes anew"
+            summary.lines.append(f"This is the stored review; {why}.")
+        elif review.by("decile") and verdict != "invalid":
+            from uplift.report.campaign_charts import lift_by_decile
+
+            summary.charts.append(partial(lift_by_decile, review.by("decile"), review.binary))
+
+    def events(self) -> list[Event]:
+        about = {name: self.row[name] for name in ("campaign", "verdict", "reason", "counted")}
+        return [Event(f"review.{about['verdict']}", self.campaign.program, self._sentence(), about)]
+
+    def _sentence(self) -> str:
+        return f"{self.campaign.name!r} is {self.row['verdict']}. {self.row['reason']}"
+
+
+@dataclass(frozen=True)
+class NotDue:
+    campaign: Campaign
+    program: Program
+    due: datetime
+    harm: Estimate | None
+
+    def add_to(self, summary: Summary) -> None:
+        reason = f"{self.campaign.name!r} is due for review at {local(self.due, self.program)}."
+        summary.data["waiting"].append({"campaign": self.campaign.name, "reason": reason})
+        summary.lines.append(reason)
+        summary.warnings += [event.message for event in self.events()]
+
+    def events(self) -> list[Event]:
+        if self.harm is None:
+            return []
+        name, lift = self.campaign.name, with_interval(self.harm, self.campaign.yes_no)
+        message = f"{name!r} seems to do harm: lift so far is {lift}."
+        about = {"campaign": name, "lift": self.harm.estimate}
+        return [Event("campaign.harmful", self.program.name, message, about)]
+
+
+@dataclass(frozen=True)
+class FeedBehind:
+    campaign: Campaign
+    program: Program
+    due: datetime
+    last_event: datetime | None
+    stalled: bool
+    shortfall: str | None = None
+    """Where stray rows lie beyond `due`, but the feed itself has stopped."""
+
+    def add_to(self, summary: Summary) -> None:
+        summary.data["waiting"].append({"campaign": self.campaign.name, "reason": self._sentence()})
+        (summary.warnings if self.stalled else summary.lines).append(self._sentence())
+
+    def events(self) -> list[Event]:
+        about = {"campaign": self.campaign.name, "last_event": self.last_event}
+        event = Event("feed.stalled", self.program.name, self._sentence(), about)
+        return [event] if self.stalled else []
+
+    def _sentence(self) -> str:
+        name, program, last = self.campaign.name, self.program, self.last_event
+        if self.shortfall:
+            return f"{name!r} cannot be reviewed while the feed is stalled. {self.shortfall}"
+        until = (
+            f"{name!r} cannot be reviewed until the outcome feed passes {local(self.due, program)}"
+        )
+        reached = f"stops at {local(last, program)}" if last else "is empty"
+        return f"{until}, and it {reached}: it may have stalled." if self.stalled else f"{until}."
+
+
+@dataclass(frozen=True)
+class Unreviewable:
+    campaign: Campaign
+    cause: str
+
+    @property
+    def sentence(self) -> str:
+        return f"{self.campaign.name!r} cannot be reviewed: {self.cause}"
+
+    def add_to(self, summary: Summary) -> None:
+        summary.warnings.append(self.sentence)
+
+    def events(self) -> list[Event]:
+        about = {"campaign": self.campaign.name, "reason": self.cause}
+        return [Event("review.failed", self.campaign.program, self.sentence, about)]
+
+
+Outcome = Concluded | NotDue | FeedBehind | Unreviewable
+
+
+@dataclass(frozen=True)
+class Reviewed:
+    program: str
+    outcomes: list[Outcome]
+
+    def summary(self) -> Summary:
+        summary = Summary({"program": self.program, "reviews": [], "waiting": []})
+        for outcome in self.outcomes:
+            outcome.add_to(summary)
+        if not self.outcomes:
+            summary.lines.append("No campaign is waiting for a review.")
+        return summary
+
+
+def late(starts_at: datetime, program: Program) -> str:
+    return f"The list went out late, so outcomes count from {local(starts_at, program)}."
+
+
+REHEARSAL = "It was a rehearsal, so it is neither counted nor learned from."
