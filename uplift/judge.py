@@ -1,11 +1,12 @@
 """`evaluate` and `compare`: the public ways to judge scores."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from uplift.amounts import Cap, bounded
 from uplift.arrays import Array
 from uplift.errors import UpliftError, listing
 from uplift.estimate import Estimate
@@ -33,6 +34,7 @@ def evaluate(
     treatment: Any = None,
     groups: Any = None,
     X: Any = None,
+    cap: Cap = "auto",
 ) -> Evaluation:
     """Judge a score on rows that had no part in fitting it.
 
@@ -40,10 +42,10 @@ def evaluate(
     arm. With several arms, one column needs `treatment` (or a Series named after its arm).
     `propensity` is each row's probability of the arm that it got. Without it the rows must come
     from a plain randomized test, unless the features `X` are given: then it is estimated, and
-    in either case `X` makes the estimates doubly robust.
+    in either case `X` makes the estimates doubly robust. `cap` bounds large amounts, as in fitting.
     """
     check_aligned(score=score, arm=arm, y=y, propensity=propensity, groups=groups, X=X)
-    rows = _rows(arm, y, control, propensity, groups, X)
+    rows = _rows(arm, y, control, propensity, groups, X, cap)
     return rows.judge(*_read(rows.observed.labels, score, treatment))
 
 
@@ -58,10 +60,11 @@ def compare(
     treatment: Any = None,
     groups: Any = None,
     X: Any = None,
+    cap: Cap = "auto",
 ) -> Difference:
     """Whether `score` ranks one arm's effect better than `other` does; see `evaluate`."""
     check_aligned(score=score, other=other, arm=arm, y=y, propensity=propensity, groups=groups, X=X)
-    rows = _rows(arm, y, control, propensity, groups, X)
+    rows = _rows(arm, y, control, propensity, groups, X, cap)
     first, chosen = _read(rows.observed.labels, score, treatment)
     second, also = _read(rows.observed.labels, other, treatment)
     if (chosen != also).any():
@@ -91,10 +94,13 @@ def evaluation_rows(observed: Observed, features: Any = None) -> EvaluationRows:
     )
 
 
-def _rows(arm: Any, y: Any, control: Any, propensity: Any, groups: Any, X: Any) -> EvaluationRows:
+def _rows(
+    arm: Any, y: Any, control: Any, propensity: Any, groups: Any, X: Any, cap: Cap
+) -> EvaluationRows:
     if propensity is None and X is None:
         propensity = "randomized"
-    return evaluation_rows(observe(arm, y, control, propensity, groups), X)
+    observed = observe(arm, y, control, propensity, groups)
+    return evaluation_rows(replace(observed, y=bounded(observed.y, cap)[0]), X)
 
 
 def _read(labels: list[Any], score: Any, treatment: Any) -> tuple[Array, Array]:

@@ -1,5 +1,6 @@
 """Arms, outcomes and assignment probabilities as users pass them, checked and made arrays."""
 
+import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -26,6 +27,8 @@ class Observed:
     group: Array | None
     """A 64-bit key per row, equal within a customer or cluster."""
     experiment: Array
+    current_from: int | None = None
+    """Baselines are predicted for the experiments from this one on; None for the last alone."""
 
     def __len__(self) -> int:
         return len(self.y)
@@ -112,7 +115,9 @@ def observe(
     arms = np.array([labels.index(label) for label in found], np.int8)[codes]
     tests = np.zeros(len(arms), np.intp)
     if experiment is not None:
-        tests = _factorize(experiment, "experiment")[0]
+        tests, names = _factorize(experiment, "experiment")
+        if all(isinstance(name, str) for name in names) and not _is_categorical(experiment):
+            tests = np.argsort(sorted(range(len(names)), key=lambda i: _natural(names[i])))[tests]
     keys = None
     if groups is not None:
         column = _column(groups, "groups")
@@ -136,6 +141,15 @@ def _factorize(values: Any, name: str) -> tuple[Array, list[Any]]:
     if missing := int((codes < 0).sum()):
         raise UpliftError(f"The {name} is NULL in {missing:,} rows. Fill or drop them.")
     return codes, found.tolist()
+
+
+def _is_categorical(values: Any) -> bool:
+    return isinstance(getattr(values, "dtype", None), pd.CategoricalDtype)
+
+
+def _natural(name: str) -> list[str | int]:
+    """Sorts test_9 before test_10."""
+    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"([0-9]+)", name))]
 
 
 def _probabilities(propensity: Any, labels: list[Any], arm: Array, experiment: Array) -> Array:

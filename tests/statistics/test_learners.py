@@ -179,7 +179,7 @@ def test_the_chance_of_treatment_is_not_taken_for_that_of_the_own_arm():
 
 def test_a_false_claim_of_randomization_is_named(model):
     X, arm, y, _ = experiment(3000, share=lambda X: expit(X.b))
-    assert "in 'b'" in UpliftModel("none").fit(X, arm, y, "randomized").evidence_.warnings[0]
+    assert "'b' predicts" in UpliftModel("none").fit(X, arm, y, "randomized").evidence_.warnings[0]
     assert model.evidence_.arms[0].imbalance is None
 
 

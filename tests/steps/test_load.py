@@ -1,4 +1,5 @@
 import gzip
+import io
 
 import pandas as pd
 import pytest
@@ -29,13 +30,20 @@ def dated(*dates):
 @pytest.fixture
 def load(shop, tmp_path):
     def run(
-        content, name="f.csv", table="t", mode="replace", encoding="utf-8", add_id=None, **spelling
+        content,
+        name="f.csv",
+        table="t",
+        mode="replace",
+        encoding="utf-8",
+        add_id=None,
+        repeats="refuse",
+        **spelling,
     ):
         (path := tmp_path / name).write_bytes(
             content.encode(encoding) if isinstance(content, str) else content
         )
         with read_file(path, tmp_path, encoding, Spelling(**spelling)) as rows:
-            write_table(shop.database.source, table, rows, mode, add_id)
+            write_table(shop.database.source, table, rows, mode, add_id, repeats)
         return shop.sql(f"SELECT * FROM {table}")
 
     return run
@@ -145,3 +153,33 @@ def test_money_and_percentages_are_numbers(load):
         [1200.5, 0.125, 300],
         [-3, 0.5, 0],
     ]
+
+
+def test_excel_and_json_lines_give_the_clean_files_table(load):
+    clean = load(CLEAN)
+    clean.to_excel(book := io.BytesIO(), index=False, startrow=2)
+    assert load(book.getvalue(), "f.xlsx", "book").equals(clean)
+    lines = clean.astype({"joined": str}).to_json(orient="records", lines=True)
+    assert load(lines, "f.jsonl", "lines").equals(clean)
+    with pytest.raises(UpliftError, match=r"is a \.pdf file"):
+        load(b"%PDF", "f.pdf")
+
+
+def test_rows_that_are_loaded_again_are_refused_or_skipped(load):
+    first = "id,total\n" + "".join(f"{n},{n}.5\n" for n in range(9))
+    load(first)
+    with pytest.raises(UpliftError, match="9 of the file's 10 rows are already"):
+        load(first + "9,1.5\n", mode="append")
+    assert len(load(first + "9,1.5\n", mode="append", repeats="skip")) == 10
+
+
+@pytest.mark.parametrize(
+    ("content", "rows"),
+    [
+        ("id,n\n1.10,1\n1.1,2\n", [["1.10", 1], ["1.1", 2]]),
+        ("id,n\n1,1\n-,-\n2,2\n", [[1, 1], [2, 2]]),
+        ("Orders,March 2024\nid,n\n1,1\n2,2\n", [[1, 1], [2, 2]]),
+    ],
+)
+def test_ids_rules_and_titles_are_not_misread(load, content, rows):
+    assert load(content).to_dict("split") == {"index": [0, 1], "columns": ["id", "n"], "data": rows}

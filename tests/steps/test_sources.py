@@ -191,8 +191,14 @@ def test_a_drafted_program_applies_and_says_what_it_left_out(shop, tmp_path):
     found = draft(
         shop.database.source, "p", NamedSources("tests", "customers", "orders", "opt_outs")
     )
-    assert (set(found.arms), found.features) == ({"none", "coupon"}, ["home", "a", "b", "region"])
-    reasons = {"paid": "leak", "email": "an id", "tags": "jsonb", "clicked": "not in the audience"}
+    assert (set(found.arms), found.features) == ({"none", "coupon"}, ["a", "b", "region"])
+    reasons = {
+        "home": "household",
+        "paid": "leak",
+        "email": "an id",
+        "tags": "jsonb",
+        "clicked": "not in the audience",
+    }
     assert all(why in found.left_out[name] for name, why in reasons.items())
     (path := tmp_path / "p.toml").write_text(found.text)
     apply(shop.context, read_program(path))
@@ -207,3 +213,29 @@ def test_an_opt_out_holds_even_if_its_leading_zeros_were_lost(shop):
     shop.apply(history=None)
     shop.run(target, campaign="c")
     assert set(range(1, 201)) - set(shop.assigned("c").id) == {7, 8, 123}
+
+
+def test_init_asks_where_it_cannot_tell(shop):
+    shop.open(1000).sql(
+        "ALTER TABLE tests ALTER y TYPE float8 USING y::int * (9 + random()); UPDATE tests SET arm = 'NA' WHERE id % 20 = 0;"
+        "ALTER TABLE tests ADD opened int; ALTER TABLE customers ADD opened int; UPDATE tests SET opened = (arm = 'coupon' AND id % 4 = 0)::int;"
+        "ALTER TABLE orders ADD quantity int; ALTER TABLE opt_outs ADD action text; INSERT INTO opt_outs VALUES (1, 'unsubscribe'), (1, 'resubscribe')"
+    )
+
+    def drafted(exclude=None, **answers):
+        return draft(
+            shop.database.source,
+            "p",
+            NamedSources("tests", "customers", "orders", exclude, **answers),
+        )
+
+    with pytest.raises(UpliftError, match=r"--amount: perhaps 'total', 'quantity'"):
+        drafted()
+    with pytest.raises(UpliftError, match="Has everyone in opt_outs opted out"):
+        drafted("opt_outs", amount="total")
+    found = drafted(amount="total")
+    assert '"NA"' not in found.text
+    assert "only among the treated" in found.left_out["opened"]
+    assert all(f"'{word}'" in " ".join(found.todo) for word in ("NA", "home"))
+    with pytest.raises(UpliftError, match="Is 'NA' in the history an offer"):
+        shop.apply(arms={}, outcome={"amount": "total"})

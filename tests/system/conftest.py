@@ -1,5 +1,6 @@
 import json
 import subprocess
+import time
 import uuid
 from dataclasses import dataclass
 from itertools import takewhile
@@ -23,9 +24,19 @@ class Served:
     """Makes a command use this server and database."""
     log: Path
 
-    def api(self, path, body=None):
+    def request(self, method, path, body=None):
+        """As Prefect's own client does, it tries again while SQLite is busy."""
         auth = tuple(self.login.split(":"))
-        return httpx.post(f"{self.url}/api{path}", json=body or {}, auth=auth, timeout=60).json()
+        while (
+            answer := httpx.request(
+                method, f"{self.url}/api{path}", json=body, auth=auth, timeout=60
+            )
+        ).status_code == 503:
+            time.sleep(0.5)
+        return answer
+
+    def api(self, path, body=None):
+        return self.request("POST", path, body or {}).raise_for_status().json()
 
 
 @pytest.fixture(scope="session")

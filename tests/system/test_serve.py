@@ -54,11 +54,10 @@ def test_a_cron_fires_a_cycle_of_a_newly_applied_program(served):
     assert served.api("/flow_runs/filter", run)[0]["name"] == "cycle cron"
     eventually(lambda: "publish" in {task["name"] for task in served.api("/task_runs/filter", run)})
 
-    auth = tuple(served.login.split(":"))
-    path = f"/api/deployments/{found['id']}/schedules/{found['schedules'][0]['id']}"
-    httpx.patch(served.url + path, json={"active": False}, auth=auth).raise_for_status()
+    path = f"/deployments/{found['id']}/schedules/{found['schedules'][0]['id']}"
+    served.request("PATCH", path, {"active": False}).raise_for_status()
     served.shop.apply(name="cron", timezone="Asia/Tokyo", schedule={"cron": "0 6 * * 1"})
-    eventually(lambda: deployment(served, "cycle", "cron")["version"] == "2")
+    eventually(lambda: deployment(served, "void", "cron")["version"] == "2")
     assert [s["active"] for s in deployment(served, "cycle", "cron")["schedules"]] == [False]
 
 
@@ -160,12 +159,6 @@ def test_with_a_work_pool_serve_copies_opt_outs_and_a_worker_runs_the_flows(
     assert found["work_pool_name"] == "team"
 
 
-def request(served, method, path, body=None):
-    return httpx.request(
-        method, f"{served.url}/api{path}", json=body, auth=tuple(served.login.split(":"))
-    )
-
-
 def test_what_people_save_is_kept_and_a_removed_schedule_goes(served):
     served.shop.apply(name="saved", history=None, schedule={"cron": "0 6 1 1 *"})
     path = f"/deployments/{(found := deployment(served, 'cycle', 'saved'))['id']}"
@@ -174,7 +167,7 @@ def test_what_people_save_is_kept_and_a_removed_schedule_goes(served):
         "work_queue_name": "slow",
         "parameters": {"program": "saved", "as_of": "2025-01-01T00:00:00Z"},
     }
-    request(served, "PATCH", path, saved | {"concurrency_limit": 2}).raise_for_status()
+    served.request("PATCH", path, saved | {"concurrency_limit": 2}).raise_for_status()
     served.api(f"{path}/schedules", [{"schedule": {"cron": "0 7 2 2 *"}, "active": False}])
 
     def after_applying(version, schedule):
@@ -196,7 +189,7 @@ def test_a_deployment_acts_on_its_own_program_only_and_a_failed_run_says_so(serv
     target(served.shop.context, "latte", campaign="c")
     path = f"/deployments/{deployment(served, 'cancel', 'spring')['id']}/create_flow_run"
     run = {"parameters": {"program": "latte", "campaign": "c"}}
-    assert request(served, "POST", path, run).status_code == 409
+    assert served.request("POST", path, run).status_code == 409
     served.api(path, run | {"enforce_parameter_schema": False})
     about = {"event": {"name": ["uplift.run.failed"]}, "resource": {"id": ["uplift.program.latte"]}}
     [event] = eventually(lambda: served.api("/events/filter", {"filter": about})["events"])

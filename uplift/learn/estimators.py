@@ -1,14 +1,17 @@
 """The scikit-learn estimators."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
 
 from uplift import archive
+from uplift.amounts import Cap, LargeAmounts, bounded
 from uplift.errors import UpliftError
 from uplift.evaluation.curves import Evaluation
 from uplift.learn.effects.candidates import BaseModels
@@ -17,16 +20,20 @@ from uplift.learn.effects.fitted import Fitted, Prediction
 from uplift.learn.evidence.explain import contributions
 from uplift.learn.evidence.held_out import Evidence, fit_with_evidence
 from uplift.learn.evidence.leaks import refuse_leaks
+from uplift.learn.evidence.randomization import without_false_claims
 from uplift.learn.features import as_table
 from uplift.learn.training import Training, encode_rows, prepare
-from uplift.observed import check_aligned, observe
+from uplift.observed import Observed, check_aligned, observe
 
 
 class _Estimator(BaseEstimator):
     control: Any
     learner: Learner
     random_state: int | None
+    cap: Cap
     fitted_: Fitted
+    large_amounts_: LargeAmounts | None
+    adjusted_for_: str | None
 
     def fit(
         self,
@@ -44,14 +51,21 @@ class _Estimator(BaseEstimator):
         `propensity` is each row's probability of the arm that it got, a frame with a column per
         arm (NaN where unknown), or "randomized" for a plain test; without it, it is estimated.
         Rows that share a value of `groups` stay in one fold. `experiment` separates pooled tests
-        whose splits or base rates differ; baselines are predicted for the last in sort order.
+        whose splits or base rates differ; baselines are predicted for the last in natural order.
         """
         check_aligned(
             X=X, arm=arm, y=y, propensity=propensity, groups=groups, experiment=experiment
         )
         observed = observe(arm, y, self.control, propensity, groups, experiment)
-        training = prepare(as_table(X), observed, self.random_state or 0, dense=bool(self._base()))
+        return self.fit_observed(as_table(X), observed)
+
+    def fit_observed(self, table: pa.Table, observed: Observed) -> Self:
+        """`fit`, on inputs that are already checked."""
+        y, self.large_amounts_ = bounded(observed.y, "none" if observed.binary else self.cap)
+        observed = replace(observed, y=y)
+        training = prepare(table, observed, self.random_state or 0, dense=bool(self._base()))
         refuse_leaks(training)
+        training, self.adjusted_for_ = without_false_claims(training)
         # Idle BLAS threads spin, and take the cores from the booster's.
         with threadpool_limits(1, "blas"):
             self.fitted_ = self._fit(training)
@@ -104,10 +118,17 @@ class SLearner(_Estimator):
 
     learner: Learner = "s"
 
-    def __init__(self, control: Any, outcome_model: Any = None, random_state: int | None = 0):
+    def __init__(
+        self,
+        control: Any,
+        outcome_model: Any = None,
+        random_state: int | None = 0,
+        cap: Cap = "auto",
+    ):
         self.control = control
         self.outcome_model = outcome_model
         self.random_state = random_state
+        self.cap = cap
 
     def _base(self) -> BaseModels:
         return BaseModels(self.outcome_model)
@@ -131,12 +152,14 @@ class XLearner(_Estimator):
         effect_model: Any = None,
         propensity_model: Any = None,
         random_state: int | None = 0,
+        cap: Cap = "auto",
     ):
         self.control = control
         self.outcome_model = outcome_model
         self.effect_model = effect_model
         self.propensity_model = propensity_model
         self.random_state = random_state
+        self.cap = cap
 
     def _base(self) -> BaseModels:
         return BaseModels(self.outcome_model, self.effect_model, self.propensity_model)
@@ -147,10 +170,17 @@ class UpliftModel(_Estimator):
 
     evidence_: Evidence
 
-    def __init__(self, control: Any, learner: Learner = "auto", random_state: int | None = 0):
+    def __init__(
+        self,
+        control: Any,
+        learner: Learner = "auto",
+        random_state: int | None = 0,
+        cap: Cap = "auto",
+    ):
         self.control = control
         self.learner = learner
         self.random_state = random_state
+        self.cap = cap
 
     @property
     def evaluation_(self) -> Evaluation | None:
@@ -186,5 +216,8 @@ class UpliftModel(_Estimator):
         raise UpliftError("These bytes are not a stored UpliftModel.")
 
     def _fit(self, training: Training) -> Fitted:
-        fitted, self.evidence_ = fit_with_evidence(training, self.learner)
+        fitted, evidence = fit_with_evidence(training, self.learner)
+        self.evidence_ = replace(
+            evidence, large_amounts=self.large_amounts_, adjusted_for=self.adjusted_for_
+        )
         return fitted

@@ -8,16 +8,19 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from uplift.amounts import bounded
 from uplift.arrays import Array, sampled, scramble, uniform
 from uplift.estimate import Estimate
 from uplift.learn.estimators import UpliftModel
+from uplift.learn.features import as_table
 from uplift.learn.training import MIN_ARM_ROWS
-from uplift.observed import cluster_codes, own
+from uplift.observed import cluster_codes, observe, own
 
 MAX_ROWS = 2_000_000
 MAX_CELLS = 100_000_000
 RESERVED = 0.3
 _OLD_SHARE = 0.1
+_ROWS_PER_CUSTOMER = 1.5
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,8 @@ class Batch:
     logged: Array
     """Rows by labels: logged probabilities, NaN where unknown."""
     experiment: Array
+    in_time_order: bool = False
+    """Whether a higher experiment is a later one."""
 
     def __len__(self) -> int:
         return len(self.y)
@@ -76,6 +81,24 @@ def repeats(batch: Batch, other: Batch) -> Array:
     return found & ~pd.Index(batch.identity()).duplicated()
 
 
+def in_two_arms(key: Array, experiment: Array, arm: Array, y: Array) -> Array:
+    """The rows of customers whom one test logged under several arms, so that neither is true.
+
+    An experiment in which customers commonly come again, with other outcomes, is a series of
+    campaigns under one name, and is left alone.
+    """
+    visit = pd.factorize(scramble(key) + experiment.astype(np.uint64))[0]
+    if len(visit) == visit.max(initial=-1) + 1:
+        return np.zeros(len(visit), bool)
+    rows = pd.DataFrame({"arm": arm, "y": y}).groupby(visit)
+    differs = (rows.transform("max") != rows.transform("min")).to_numpy()
+    torn, other_outcome = differs[:, 0], differs[:, 1]
+    per_customer = np.bincount(experiment) / np.bincount(experiment, 1 / np.bincount(visit)[visit])
+    with_event = np.bincount(experiment, torn & (y != 0))
+    copied = np.bincount(experiment, torn & (y != 0) & other_outcome) < 0.1 * with_event
+    return torn & ((per_customer <= _ROWS_PER_CUSTOMER) | copied)[experiment]
+
+
 def same_assignment(batch: Batch, other: Batch) -> Array:
     """`repeats`, whatever the outcomes."""
     return repeats(*(replace(each, y=np.zeros(len(each))) for each in (batch, other)))
@@ -109,16 +132,21 @@ def fit_batches(model: UpliftModel, batches: list[Batch], since: int = 0) -> Upl
     logged = [pd.DataFrame(b.logged, columns=b.labels).reindex(columns=labels) for b in batches]
     for batch, frame in zip(batches, logged, strict=True):
         frame[[label for label in labels if label not in batch.labels]] = 0.0
-    return model.fit(
-        pa.concat_tables([batch.features for batch in batches], promote_options="permissive"),
+    observed = observe(
         pd.Categorical.from_codes(np.concatenate(codes), pd.Index(labels)),
         np.concatenate([batch.y for batch in batches]),
+        model.control,
         propensity=pd.concat(logged, ignore_index=True),
         groups=np.concatenate([batch.unit for batch in batches]),
         experiment=np.concatenate(
             [b.experiment + o for b, o in zip(batches, offsets, strict=False)]
         ),
     )
+    # A history's experiments have no order but their names', so all of them set the base rate.
+    current = 1 if batches[-1].in_time_order else len(np.unique(batches[-1].experiment))
+    observed = replace(observed, current_from=observed.experiment.max() + 1 - current)
+    features = pa.concat_tables([b.features for b in batches], promote_options="permissive")
+    return model.fit_observed(as_table(features), observed)
 
 
 @dataclass(frozen=True)
@@ -138,7 +166,7 @@ def contest(
 ) -> Contest:
     """Test a challenger for each of `starts` on a reserved part of the newest batch."""
     reserved = uniform(batches[-1].unit, "reserved") < RESERVED
-    test = batches[-1].where(reserved)
+    test = replace(batches[-1], y=bounded(batches[-1].y, new().cap)[0]).where(reserved)
     rest = [*batches[:-1], batches[-1].where(~reserved)]
     models = [live, *(fit_batches(new(), rest, since) for since in starts)]
     outcomes = []

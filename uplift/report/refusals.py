@@ -103,3 +103,10 @@ def repeated_columns(names: list[str]) -> UpliftError:
 
 def erased_meanwhile(campaign: str) -> Interrupted:
     return Interrupted(f"A customer of {campaign!r} was erased while it was being read.")
+
+
+def all_in_two_arms() -> UpliftError:
+    return UpliftError(
+        "Every customer in the history is logged under two arms of one experiment. Check "
+        "history.experiment, and any join that makes the history."
+    )

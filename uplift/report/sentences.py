@@ -23,6 +23,11 @@ def average_effect(arm: ArmDiagnostics, binary: bool) -> str:
 def ranking(evidence: Evidence) -> str:
     if evidence.evaluation is None:
         return "The ranking is unproven: there were too few rows to hold any out."
+    if evidence.choice_gain and evidence.choice_proven and not evidence.evaluation.proven:
+        return (
+            "Choosing an arm per customer is proven: on held-out rows it beat the best single arm "
+            f"by {evidence.choice_gain} a customer."
+        )
     verdict = "proven: it beat" if evidence.proven else "unproven: it did not beat"
     return (
         f"The ranking is {verdict} a random order on {evidence.evaluation.n:,} held-out rows, "

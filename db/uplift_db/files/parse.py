@@ -1,24 +1,27 @@
-"""Reading a CSV or Parquet file as people save it. DuckDB does the parsing."""
+"""Reading a file as people save it. DuckDB does the parsing."""
 
 import csv
-import gzip
 import re
-import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from uplift.errors import UpliftError, listing
+from uplift_db.files.formats import to_csv
 from uplift_db.files.spelling import Cells, Spelling
 from uplift_db.postgres.sql import quote
 
 _BATCH_CELLS = 2_000_000
+_NUMERIC = re.compile(r"[\W\d]*\d[\W\d]*")
+_NO_NAME = re.compile(r"[\W\d].*|(?i:n/?a|null|nan|inf(inity)?)")
 _TOTALS = ("total", "totals", "grand total", "sum", "summe", "合計", "総計")
 
 
@@ -36,12 +39,8 @@ def read_file(
             return
         with tempfile.TemporaryDirectory(dir=scratch) as folder:
             plain = Path(folder, "plain.csv")
-            opener = gzip.open if path.suffix.lower() == ".gz" else open
-            with (
-                opener(path, "rt", encoding=encoding) as source,
-                plain.open("w", encoding="utf-8") as copy,
-            ):
-                shutil.copyfileobj(source, copy)
+            if to_csv(path, plain, encoding):
+                spelling = replace(spelling, decimal=spelling.decimal or ".")
             settings = {
                 "temp_directory": folder,
                 "memory_limit": "2GB",
@@ -72,7 +71,9 @@ def _read_csv(
     )
     columns = duck.table("raw").columns
     cells = [_trimmed(column) for column in columns]
-    filled = f"coalesce({', '.join(cells)}) IS NOT NULL"
+    # A row of dashes is a rule, or a row of empty cells.
+    dashed = " AND ".join(f"coalesce(trim({column}, ' -=–—') = '', true)" for column in columns)
+    filled = f"coalesce({', '.join(cells)}) IS NOT NULL AND NOT ({dashed})"
     top = duck.sql(f"SELECT rowid, {', '.join(cells)} FROM raw WHERE {filled} LIMIT 200").fetchall()
     if len(top) < 2:
         raise UpliftError(f"{path} needs a header and at least one row.")
@@ -87,6 +88,7 @@ def _read_csv(
         start, *header = (
             wordy[-1] if 0 < len(wordy) < len(top) and wordy == top[: len(wordy)] else top[0]
         )
+    start, *header = _under_title([row for row in top if row[0] >= start], path) or (start, *header)
     aliases = ", ".join(f"{cell} AS {column}" for cell, column in zip(cells, columns, strict=True))
     duck.execute(
         f"CREATE TABLE cells AS SELECT {aliases} FROM raw WHERE rowid > {start} AND {filled}"
@@ -113,6 +115,32 @@ def _read_csv(
         for column, name in named.items()
     )
     return duck.sql(f"SELECT {select} FROM cells").to_arrow_reader(_BATCH_CELLS // len(named))
+
+
+def _under_title(rows: list[tuple[Any, ...]], path: Path) -> tuple[Any, ...] | None:
+    """The second row, if it is words above columns of numbers: then the first was a title."""
+    if len(rows) < 3:
+        return None
+    second, body = rows[1][1:], [row[1:] for row in rows[2:]]
+    numeric = [
+        place
+        for place in range(len(second))
+        if (cells := [row[place] for row in body if row[place]])
+        and all(map(_NUMERIC.fullmatch, cells))
+    ]
+    words = [cell for place in numeric if (cell := second[place]) and not _NO_NAME.fullmatch(cell)]
+    if (
+        not numeric
+        or len(words) < len(numeric)
+        or [*map(bool, rows[0][1:])] != [*map(bool, second)]
+    ):
+        return None
+    if len(numeric) < min(2, sum(map(bool, second))):
+        raise UpliftError(
+            f"{path} has {words[0]!r} in its second row, above numbers. If the first row is a "
+            "title, remove it; if not, mend that cell."
+        )
+    return rows[1]
 
 
 def _trimmed(column: str) -> str:

@@ -7,6 +7,7 @@ from typing import Literal
 import duckdb
 
 from uplift.errors import UpliftError, listing
+from uplift_db.sources.catalog import ID_NAME
 
 _MISSING = "'na', 'n/a', '#n/a', 'null', 'nan', '-', '\\n'"
 _WIDE, _NARROW = "０１２３４５６７８９．，－／：", "0123456789.,-/:"
@@ -48,7 +49,7 @@ class Cells:
 
     def typed(self, separator: str, spelling: Spelling) -> str:
         """SQL that converts the column; it stays text unless every value fits one type."""
-        if self.name in spelling.text:
+        if self.name in spelling.text or self._dotted_ids():
             return self.column
         if self._plain_decimals(spelling, separator):
             return f"{self.column}::DOUBLE"
@@ -72,6 +73,18 @@ class Cells:
         if not sql:
             self._refuse_strays()
         return sql or self.column
+
+    def _dotted_ids(self) -> bool:
+        """Ids such as 1.10 and 1.1, which would be one number."""
+        column = self.column
+        if re.search(ID_NAME, self.name):
+            return self._first(rf"regexp_full_match({column}, '\d+\.\d*[1-9]\d*')") is not None
+        if column != "c0" or self._odd(r"\d+\.\d+"):
+            return False
+        counts = (
+            f"count(DISTINCT {column}) = count(*) AND count(DISTINCT {column}::DOUBLE) < count(*)"
+        )
+        return bool(self.duck.execute(f"SELECT {counts} FROM cells").fetchall()[0][0])
 
     def _plain_decimals(self, spelling: Spelling, separator: str) -> bool:
         """The commonest case, which needs no pattern and is several times faster without."""

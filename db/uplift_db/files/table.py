@@ -15,10 +15,20 @@ from uplift_db.postgres.wire import as_csv, copy
 from uplift_db.sources.catalog import split_name
 
 Mode = Literal["create", "replace", "append"]
+Repeats = Literal["refuse", "skip", "keep"]
+"""What to do with appended rows that the table already has."""
+_STAGE = "pg_temp.uplift_load"
+_CHANCE_REPEATS = 0.01
+"""Up to this share of rows may equal earlier ones by chance."""
 
 
 def write_table(
-    server: Server, name: str, rows: pa.RecordBatchReader, mode: Mode, add_id: str | None = None
+    server: Server,
+    name: str,
+    rows: pa.RecordBatchReader,
+    mode: Mode,
+    add_id: str | None = None,
+    repeats: Repeats = "keep",
 ) -> int:
     """The number of rows written. `add_id` numbers them from 1, or on from those in the table."""
     parts = split_name(name)
@@ -41,16 +51,52 @@ def write_table(
         if add_id and mode == "append":
             last = verbatim(connection, f"SELECT max({quote(add_id)}) FROM {table}").scalar()
             first += last or 0
+        # A list of ids, such as opt-outs, is none the worse for a repeat, and must not be held up.
+        staged = (
+            mode == "append" and repeats != "keep" and (len(rows.schema) > 1 or repeats == "skip")
+        )
+        if staged:
+            names = ", ".join(map(quote, types))
+            verbatim(
+                connection,
+                f"CREATE TEMP TABLE {_STAGE} ON COMMIT DROP AS SELECT {names} FROM {table} LIMIT 0",
+            )
         count = 0
         batches = pipeline(_numbered(rows, add_id, first), lambda part: (len(part), as_csv(part)))
         with closing(batches):
             for size, encoded in batches:
-                copy(connection, table, encoded)
+                copy(connection, _STAGE if staged else table, encoded)
                 count += size
         if not count:
             raise UpliftError("The file has no rows.")
+        if staged:
+            count = _append_new(connection, table, list(types), rows.schema.names, count, repeats)
         verbatim(connection, f"ANALYZE {table}")
     return count
+
+
+def _append_new(
+    connection: Connection,
+    table: str,
+    columns: list[str],
+    compared: list[str],
+    count: int,
+    repeats: Repeats,
+) -> int:
+    """Move the staged rows into the table, and return how many went in."""
+    new, old = (f"ROW({', '.join(f'{side}.{quote(c)}' for c in compared)})::text" for side in "no")
+    seen = f"EXISTS (SELECT FROM {table} o WHERE {old} = {new})"
+    if repeats == "refuse":
+        again = verbatim(connection, f"SELECT count(*) FROM {_STAGE} n WHERE {seen}").scalar_one()
+        if again > _CHANCE_REPEATS * count:
+            raise UpliftError(
+                f"{again:,} of the file's {count:,} rows are already in {table}, as if it was "
+                "loaded before. Pass --repeats skip to leave them out, or --repeats keep."
+            )
+    names, only = ", ".join(map(quote, columns)), f"WHERE NOT {seen}" if repeats == "skip" else ""
+    return verbatim(
+        connection, f"INSERT INTO {table} ({names}) SELECT * FROM {_STAGE} n {only}"
+    ).rowcount
 
 
 def _numbered(rows: pa.RecordBatchReader, add_id: str | None, first: int) -> Iterator[pa.Table]:

@@ -20,6 +20,9 @@ _KINDS: dict[str, Kind] = {
     "uuid": "uuid",
 }
 _QUERY = re.compile(r"\s*(\(|--|/\*|(select|with|values|table|insert|update|delete)[\s(*])", re.I)
+ID_NAME = r"(^|[_ ])(id|uuid|key|no|number)$|[a-z]I[dD]$|ID$|番号$"
+NO_LABEL = re.compile(r"(?i)#?n/?a|null|nan|<na>|\\n|[-?]|unknown|missing")
+"""What exports write for an empty cell. It is never taken for an offer."""
 _TRUE, _FALSE = "'1','true','t','yes','y'", "'0','false','f','no','n'"
 
 

@@ -7,7 +7,7 @@ from uplift.errors import Interrupted, UpliftError, listing, suggestion
 from uplift.program.estimand import kind_problem
 from uplift.program.reading import problems_in
 from uplift.program.settings import Arm, History, Program
-from uplift_db.sources.catalog import Column, Source
+from uplift_db.sources.catalog import NO_LABEL, Column, Source
 from uplift_db.sources.delivery import Log
 from uplift_db.sources.opt_outs import OptOuts, read_opt_outs
 from uplift_db.sources.reader import Sources
@@ -134,6 +134,11 @@ class Check:
     def _arms(self, found: list[str]) -> Program:
         program = self.program
         if not program.treatments:
+            if empty := [label for label in found if NO_LABEL.fullmatch(label)]:
+                self.problems.append(
+                    f"Is {listing(empty)} in the history an offer, or a missing value? List the "
+                    "offers under [arms], and filter rows whose arm is unknown."
+                )
             self.notes.append(f"No [arms] are listed, so {listing(found)} count as free.")
             return program.model_copy(update={"arms": program.arms | dict.fromkeys(found, Arm())})
         unlisted = [label for label in found if label not in program.arms]

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from uplift.errors import UpliftError, listing
 from uplift.learn.evidence.leaks import find_leaks
@@ -14,15 +15,16 @@ from uplift.learn.features import as_table
 from uplift.learn.training import MIN_ARM_ROWS, prepare
 from uplift.observed import observe
 from uplift_db.postgres.server import Server
-from uplift_db.sources.catalog import Column, Source
+from uplift_db.sources.catalog import ID_NAME, NO_LABEL, Column, Source
 from uplift_db.sources.keys import key_of
 from uplift_db.sources.tables import Tables, read_tables
 
 _SAMPLE_ROWS = 50_000
-_ID = r"(^|[_ ])(id|uuid|key|no|number)$|[a-z]I[dD]$|ID$|番号$"
 _ARM = r"^arm$|treat|variant|group|cohort|offer|coupon|segment|cell|施策|群"
 _OUTCOME = r"outcome|conver|bought|purchas|respon|churn|order|visit|^y$|revenue|spend|購入"
 _CONTROL = r"none|control|ctrl|hold.?out|no([-_ ].*)?|nothing|untreated|false|0|なし|対照群?|.*なし"
+_HOUSEHOLD = r"household|family|^hh|^home$|^account$|世帯"
+_OPTED_IN = r"(re)?[-_ ]?subscribed?|opt(ed)?[-_ ]?in|consent(ed)?|active|再開"
 _PROPENSITY = r"^p$|propensity|probab"
 
 
@@ -39,6 +41,9 @@ class NamedSources:
     outcome: str | None = None
     control: str | None = None
     timezone: str | None = None
+    time: str | None = None
+    amount: str | None = None
+    cluster: str | None = None
 
 
 @dataclass(frozen=True)
@@ -69,12 +74,16 @@ class _Drafter:
         shared = [c for c in self.main.columns if all(t.find(c.name) for t in tables)]
         others = [self.events, found.source(given.exclude) if given.exclude else None]
         everywhere = [c for c in shared if all(t.find(c.name) for t in others if t)]
-        patterns = [r"^(customer|user|member|client)?_?id$", _ID, *["."] * any(others)]
+        patterns = [r"^(customer|user|member|client)?_?id$", ID_NAME, *["."] * any(others)]
         self.id = _choose(self.main, given.id, everywhere, patterns, "id")
         self.todo: list[str] = []
         self.roles = {self.id: "it is the id"}
+        if given.cluster:
+            self.roles[self.main.column(given.cluster)] = "it is the cluster"
+        if opt_outs := others[1]:
+            self._refuse_consent_log(opt_outs)
         self.arms: dict[str, int] = {}
-        self.control, self.yes_no = given.control or "none", True
+        self.control, self.yes_no = given.control or "none", not given.amount
 
     def draft(self, name: str) -> Draft:
         history = self._history(self.history) if self.history else []
@@ -93,6 +102,7 @@ class _Drafter:
             f"timezone = {_text(zone)}"
             if zone
             else '# timezone = "Asia/Tokyo"  # for schedules and dates',
+            *([f"cluster = {_text(self.given.cluster)}"] if self.given.cluster else []),
             *history,
             "",
             *self._audience(),
@@ -101,7 +111,13 @@ class _Drafter:
             "value = 1.0  # margin per unit of outcome",
             *self._events(),
         ]
-        for label in [arm for arm in self.arms if arm != self.control] or ["offer"]:
+        empty = [arm for arm in self.arms if arm != self.control and NO_LABEL.fullmatch(arm)]
+        if empty:
+            self.todo.append(
+                f"Is {listing(empty)} an offer, or a missing value? It is not under [arms], so it "
+                "is never sent. If it means control or unknown, mend it in a SELECT."
+            )
+        for label in [arm for arm in self.arms if arm not in (self.control, *empty)] or ["offer"]:
             redemption = "cost_per_conversion = 1.0" if self.yes_no else "discount = 0.10"
             lines += ["", f"[arms.{_text(label)}]", "cost = 0.0  # per contact", f"# {redemption}"]
         lines += ["", "[campaign]", "# budget = 5000", "holdout = 0.10", "explore = 0.05"]
@@ -171,6 +187,12 @@ class _Drafter:
         )
         table = as_table(pa.table(rows.columns[: len(usable)], names=[c.name for c in usable]))
         left_out |= {c.name: why for c in usable if (why := _useless(c, table[c.name]))}
+        if homes := [c.name for c in usable if _groups_customers(c, table[c.name])]:
+            left_out |= dict.fromkeys(homes, "it looks like a household's number")
+            self.todo.append(
+                f"Does {listing(homes)} group customers who share a mailbox or a basket? If so, "
+                f"set cluster = {_text(homes[0])}; if it is a measurement, add it to features."
+            )
         table = table.drop_columns([name for name in table.column_names if name in left_out])
         if self.history and table.num_columns:
             arm, y = (column.to_pandas() for column in rows.columns[-2:])
@@ -211,18 +233,37 @@ class _Drafter:
         times = [c for c in self.events.columns if c.is_date]
         if not times:
             raise UpliftError(f"{self.events.name} has no date or timestamp column.")
-        if times[0].type != "timestamptz" and not self.given.timezone:
-            self.todo.append(f"Set timezone: {times[0].name!r} has no zone.")
-        self.todo.append("Check outcome.time, and set window_days to the history's outcome window.")
+        time = _choose(self.events, self.given.time, times, ["."], "time")
+        if time.type != "timestamptz" and not self.given.timezone:
+            self.todo.append(f"Set timezone: {time.name!r} has no zone.")
+        self.todo.append("Set outcome.window_days to the history's outcome window.")
         numbers = [c for c in self.events.columns if c.kind in ("float", "numeric", "integer")]
-        amounts = [c.name for c in numbers if not re.search(_ID, c.name) and c.name != self.id.name]
+        amounts = [c for c in numbers if not re.search(ID_NAME, c.name) and c.name != self.id.name]
+        amount = '# amount = "total"'
+        if self.given.amount or not self.yes_no:
+            column = _choose(self.events, self.given.amount, amounts, ["."], "amount")
+            amount = f"amount = {_text(column.name)}"
         return [
             f"source = {_text(self.given.outcomes)}",
-            f"time = {_text(times[0].name)}",
+            f"time = {_text(time.name)}",
             "window_days = 14",
-            f"{'# ' * self.yes_no}amount = {_text([*amounts, 'total'][0])}  # to sum, not count",
+            f"{amount}  # to sum, not count",
             "# avoid = true  # the event is bad, such as churn",
         ]
+
+    def _refuse_consent_log(self, source: Source) -> None:
+        """In a log of leaving and coming back, only a customer's last row says where they stand."""
+        if source.sql.startswith("("):  # A SELECT is the answer.
+            return
+        for column in (c for c in source.columns if c.kind in ("text", "boolean")):
+            labels = self._labels(source, column)
+            both = column.kind == "boolean" or any(re.fullmatch(_OPTED_IN, v, re.I) for v in labels)
+            if 2 <= len(labels) <= 8 and both:
+                raise UpliftError(
+                    f"Has everyone in {self.given.exclude} opted out? Its {column.name!r} holds "
+                    f"{listing(labels)}. Give --exclude a SELECT of those who have; for all of "
+                    f'them, "SELECT * FROM {self.given.exclude}".'
+                )
 
     def _labels(self, source: Source, column: Column) -> list[str]:
         sql = f"SELECT DISTINCT {column.label()} AS label FROM {source.sql} LIMIT 40"
@@ -235,12 +276,24 @@ class _Drafter:
         return found[0] if len(found) == 1 else None
 
 
+def _groups_customers(column: Column, values: pa.ChunkedArray) -> bool:
+    """By its name, or as a counter that a few customers share each value of."""
+    counts = pc.value_counts(values.drop_null()).field("counts").to_numpy()
+    if len(counts) < 50 or column.kind not in ("integer", "text"):
+        return False
+    if re.search(_HOUSEHOLD, column.name, re.I):
+        return True
+    if column.kind != "integer" or not 1.1 <= counts.mean() <= 6 or counts.max() > 20:
+        return False
+    return bool(len(counts) > 0.9 * np.ptp(values.drop_null().to_numpy()))
+
+
 def _useless(column: Column, values: pa.ChunkedArray) -> str | None:
     different = len(values.unique())
     if different < 2:
         return "it has only one value"
     unique = different > max(0.9 * (len(values) - values.null_count), 50)
-    id_like = re.search(_ID, column.name) and column.kind == "integer" and different > 50
+    id_like = re.search(ID_NAME, column.name) and column.kind == "integer" and different > 50
     if column.kind == "uuid" or id_like or (unique and column.kind == "text"):
         return "it looks like an id"
     return None
@@ -254,7 +307,7 @@ def _choose(
         return source.column(named)
     for pattern in patterns:
         if found := [
-            c for c in options if re.search(pattern, c.name, 0 if pattern is _ID else re.I)
+            c for c in options if re.search(pattern, c.name, 0 if pattern is ID_NAME else re.I)
         ]:
             if len(found) == 1:
                 return found[0]

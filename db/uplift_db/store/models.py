@@ -21,6 +21,7 @@ class StoredModel:
     qini: float | None
     qini_low: float | None
     qini_high: float | None
+    proven: bool
     notes: list[str]
     seen_reviews: list[int]
     """Every review that it could learn from when it was trained."""

@@ -59,7 +59,7 @@ models = _table(
     "_models",
     int="model_id program_version n_rows since_campaign",
     text="program learner package_version",
-    bool="live promoted",
+    bool="live promoted proven",
     time="trained_at",
     figure="qini qini_low qini_high history_mean",
     texts="notes date_features",

@@ -39,6 +39,10 @@ def load(
     add_id: Annotated[str | None, _option("COLUMN", "Add ids that count from 1.")] = None,
     replace: Annotated[bool, typer.Option("--replace", help="Overwrite the table.")] = False,
     append: Annotated[bool, typer.Option("--append", help="Add to the table.")] = False,
+    repeats: Annotated[
+        Literal["refuse", "skip", "keep"],
+        typer.Option(help="Appended rows that the table already has."),
+    ] = "refuse",
     encoding: Annotated[str, _option("NAME", "Such as cp932 for Shift JIS.")] = "utf-8",
     decimal: Annotated[
         Literal[".", ","] | None, typer.Option(help="If 1.234 is ambiguous.")
@@ -49,7 +53,7 @@ def load(
     text: Annotated[list[str] | None, _option("COLUMN", "Keep as text; may be repeated.")] = None,
     json: Json = False,
 ) -> None:
-    """Load a CSV or Parquet file into a table."""
+    """Load a CSV, Excel, JSON Lines or Parquet file into a table."""
     from uplift_db.files.parse import read_file
     from uplift_db.files.spelling import Spelling
     from uplift_db.files.table import Mode, sql_type, write_table
@@ -62,7 +66,7 @@ def load(
         with read_file(
             file, scratch(), encoding, Spelling(decimal, dates, tuple(text or ()))
         ) as rows:
-            count = write_table(context().database.source, table, rows, mode, add_id)
+            count = write_table(context().database.source, table, rows, mode, add_id, repeats)
             types = {field.name: sql_type(field) for field in rows.schema}
     lines = [f"Loaded {count:,} rows into {table}.", *(f"  {n}: {t}" for n, t in types.items())]
     show({"table": table, "rows": count, "columns": types, "summary": lines, "warnings": []}, json)
@@ -82,6 +86,9 @@ def init(
     outcome: Annotated[str | None, _option("COLUMN", "What each customer did.")] = None,
     control: Annotated[str | None, _option("LABEL", "The reference arm.")] = None,
     timezone: Annotated[str | None, _option("ZONE", "Such as Asia/Tokyo.")] = None,
+    time: Annotated[str | None, _option("COLUMN", "When each outcome event happened.")] = None,
+    amount: Annotated[str | None, _option("COLUMN", "What each outcome event was worth.")] = None,
+    cluster: Annotated[str | None, _option("COLUMN", "Such as the household.")] = None,
     output: Annotated[Path | None, _option("FILE", "Default: NAME.toml.")] = None,
     json: Json = False,
 ) -> None:
@@ -94,10 +101,21 @@ def init(
     with working(json, f"init {name}"):
         if path.exists():
             raise UpliftError(f"{path} exists. Remove it, or pass --output.")
-        shown = NamedSources(
-            history, audience, outcomes, exclude, id, arm, outcome, control, timezone
+        given = NamedSources(
+            history,
+            audience,
+            outcomes,
+            exclude,
+            id,
+            arm,
+            outcome,
+            control,
+            timezone,
+            time,
+            amount,
+            cluster,
         )
-        found = draft(context().database.source, name, shown)
+        found = draft(context().database.source, name, given)
         with replacing(path) as file:
             file.write(found.text.encode())
     lines = [

@@ -4,12 +4,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from uplift.arrays import Array, sampled
 from uplift.campaign.lifecycle import Campaign
 from uplift.errors import UpliftError, listing
 from uplift.learn.features import is_text
-from uplift.learn.retraining import Batch, repeats, row_limit
+from uplift.learn.retraining import Batch, in_two_arms, repeats, row_limit
 from uplift.observed import observe
 from uplift.program.estimand import estimand_changes, kind_problem
 from uplift.program.settings import History, Program
@@ -51,6 +52,8 @@ def gather(context: Context, sources: Sources, learnable: list[Campaign]) -> Gat
     history = None
     if program.history:
         rows = read_history(sources, program.history, limit)
+        if program.history.experiment:
+            rows = _without_double_entries(rows, found)
         history, found.history_mean = (
             as_batch(rows, program, program.history),
             rows.array("y").mean(),
@@ -92,6 +95,30 @@ def read_history(sources: Sources, history: History, limit: int) -> Shard:
     return sample.rows()
 
 
+def _without_double_entries(rows: Shard, found: Gathered) -> Shard:
+    key, arm = rows.array("key"), _codes(rows.about["arm"])
+    torn = in_two_arms(key, _codes(rows.about["experiment"]), arm, rows.array("y"))
+    if torn.all():
+        raise refusals.all_in_two_arms()
+    if torn.any():
+        found.notes.append(
+            f"{len(np.unique(key[torn])):,} customers are logged under two arms of one experiment, "
+            f"and their {torn.sum():,} rows are left out."
+        )
+    return rows.where(~torn)
+
+
+def _codes(column: pa.ChunkedArray) -> Array:
+    return pc.index_in(column, column.unique()).to_numpy().astype(np.intp)
+
+
+def _experiments(rows: Shard, y: Array) -> Array:
+    """Numbered by their rows and not by their names, so that renaming one changes nothing."""
+    codes = _codes(rows.about["experiment"])
+    content = np.bincount(codes, (rows.array("key") >> 44) + y)
+    return np.argsort(np.lexsort((content, np.bincount(codes))))[codes]
+
+
 def as_batch(rows: Shard, program: Program, history: History) -> Batch:
     """Rows shaped like history. Without an outcome column, `y` is 0."""
     about = rows.about
@@ -102,7 +129,7 @@ def as_batch(rows: Shard, program: Program, history: History) -> Batch:
         y,
         program.control,
         rows.array("p") if history.propensity else "randomized" if history.randomized else None,
-        experiment=about["experiment"].to_pandas() if "experiment" in has else None,
+        experiment=_experiments(rows, y) if "experiment" in has else None,
     )
     if "y" in has and (problem := kind_problem(program, observed.binary)):
         raise UpliftError(problem)

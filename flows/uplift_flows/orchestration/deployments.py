@@ -4,7 +4,6 @@ The program file owns the flow, the program parameter and one schedule. All else
 saves in the UI is left as it is.
 """
 
-from collections.abc import Iterable
 from typing import Any
 from uuid import UUID
 
@@ -12,7 +11,7 @@ import httpx
 from prefect import Flow, get_client
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import DeploymentScheduleCreate, DeploymentUpdate
-from prefect.client.schemas.objects import DeploymentSchedule
+from prefect.client.schemas.schedules import CronSchedule
 from prefect.exceptions import ObjectNotFound
 
 from uplift.errors import UpliftError
@@ -59,49 +58,41 @@ def _register(
         "entrypoint": f"{flow.fn.__module__}.{flow.fn.__name__}",
         "parameter_openapi_schema": schema,
     }
+    wanted = _wanted_schedule(flow, program)
     try:
         old = client.read_deployment_by_name(f"{flow.name}/{program.name}")
     except ObjectNotFound:
-        created = client.create_deployment(
+        return client.create_deployment(
             client.create_flow(flow),
             program.name,
             parameters={"program": program.name},
             tags=[TAG, program.name],
+            schedules=[_own(wanted)] if wanted else [],
             work_pool_name=work_pool,
             enforce_parameter_schema=True,
             **owned,
         )
-        _schedule(client, created, [], _cron(flow, program), program)
-        return created
-    if old.work_pool_name != work_pool:
+    if work_pool not in (None, old.work_pool_name):
         owned |= {"work_pool_name": work_pool, "work_queue_name": None}
     saved = {key: value for key, value in old.parameters.items() if key in schema["properties"]}
     tags = list(dict.fromkeys([TAG, program.name, *old.tags]))
     client.update_deployment(
         old.id, DeploymentUpdate(parameters=saved | {"program": program.name}, tags=tags, **owned)
     )
-    _schedule(client, old.id, old.schedules, _cron(flow, program), program)
+    own = next((each for each in old.schedules if each.slug == OWN_SLUG), None)
+    if own and not wanted:
+        client.delete_deployment_schedule(old.id, own.id)
+    elif own and own.schedule != wanted:
+        client.update_deployment_schedule(old.id, own.id, schedule=wanted)
+    elif wanted and not own:
+        client.create_deployment_schedules(old.id, [_own(wanted)])
     return old.id
 
 
-def _cron(flow: Flow[Any, Any], program: Program) -> str | None:
+def _wanted_schedule(flow: Flow[Any, Any], program: Program) -> CronSchedule | None:
     crons = {"cycle": program.schedule.cron if program.schedule else None, "review": REVIEW_CRON}
-    return crons.get(flow.name)
+    return cron_schedule(cron, program) if (cron := crons.get(flow.name)) else None
 
 
-def _schedule(
-    client: SyncPrefectClient,
-    deployment: UUID,
-    schedules: Iterable[DeploymentSchedule],
-    cron: str | None,
-    program: Program,
-) -> None:
-    own = next((each for each in schedules if each.slug == OWN_SLUG), None)
-    wanted = cron_schedule(cron, program) if cron else None
-    if own and not wanted:
-        client.delete_deployment_schedule(deployment, own.id)
-    elif own and own.schedule != wanted:
-        client.update_deployment_schedule(deployment, own.id, schedule=wanted)
-    elif wanted and not own:
-        new = DeploymentScheduleCreate(schedule=wanted, active=True, slug=OWN_SLUG)
-        client.create_deployment_schedules(deployment, [new])
+def _own(schedule: CronSchedule) -> DeploymentScheduleCreate:
+    return DeploymentScheduleCreate(schedule=schedule, active=True, slug=OWN_SLUG)

@@ -43,4 +43,5 @@ def skipped(
 
 
 def _next_tick(cron: str, after: datetime) -> datetime:
+    after = datetime.fromtimestamp(after.timestamp(), after.tzinfo)  # Not Prefect's own subclass.
     return croniter(cron, after).get_next(datetime)  # type: ignore[no-untyped-call]

@@ -39,7 +39,10 @@ def train(context: Context, name: str, history_fits: bool = False) -> Trained:
                 models.retire(connection, name)
         raise refusals.nothing_to_learn(program, bool(data.batches), data.notes)
 
-    new, tested = partial(UpliftModel, program.control, program.model.learner), Challenge()
+    new, tested = (
+        partial(UpliftModel, program.control, program.model.learner, cap=program.outcome.cap),
+        Challenge(),
+    )
     if live:
         comparable = trains_alike(context.trained_for(name, live.program_version), program)
         tested = challenge(context, new, data, live, comparable, retracted)
@@ -48,6 +51,8 @@ def train(context: Context, name: str, history_fits: bool = False) -> Trained:
     )
     shift = data.campaigns[tested.since] if tested.since else None
     too_small = {arm for batch in data.batches for arm in batch.labels[1:]} - {*model.arms_}
+
+    large = model.evidence_.large_amounts
 
     def store() -> Trained:
         with context.database.begin() as connection:
@@ -64,7 +69,7 @@ def train(context: Context, name: str, history_fits: bool = False) -> Trained:
                 model.fitted_.binary,
                 promotion,
                 data.notes + training_notes(sorted(too_small), shift.name if shift else None),
-                [],
+                data.customers_from(large.smallest) if large else [],
             )
             stored = StoredModel(
                 model_id=result.model_id,
@@ -75,6 +80,7 @@ def train(context: Context, name: str, history_fits: bool = False) -> Trained:
                 qini=result.qini.estimate,
                 qini_low=result.qini.low,
                 qini_high=result.qini.high,
+                proven=model.evidence_.proven,
                 notes=result.stored_notes,
                 seen_reviews=sorted(series.learnable_reviews(past)),
                 since_campaign=shift.campaign_id if shift else None,

@@ -43,6 +43,7 @@ def fit(training: Training, learner: Learner, base: BaseModels) -> Fit:
         pull,
         observed.binary,
         bool(base),
+        [float(observed.y.min()), float(observed.y.max())],
     )
     return Fit(fitted, nuisances, standings)
 

@@ -112,6 +112,8 @@ class Fitted:
     """A matrix and, in its last row, constants that pull the arms toward each other."""
     binary: bool
     dense: bool = False
+    bounds: list[float] | None = None
+    """The least and the greatest outcome in training."""
 
     def predict(self, table: pa.Table, parallel: bool = True) -> Prediction:
         n = len(table)
@@ -130,9 +132,10 @@ class Fitted:
         uplift = np.column_stack([effect.predict(scored) for effect in self.effects])
         if len(self.effects) > 1:
             uplift = uplift @ self.mixing[:-1] + self.mixing[-1]
-        if self.binary:
-            # The baseline gives way, so that both arms' chances stay within 0 and 1.
-            uplift = np.clip(uplift, -1, 1)
-            room = np.maximum(-uplift.min(axis=1), 0), np.minimum(1 - uplift.max(axis=1), 1)
+        if bounds := [0, 1] if self.binary else self.bounds:
+            # The baseline gives way, so that every arm's outcome stays within the bounds.
+            low, high = bounds
+            uplift = np.clip(uplift, low - high, high - low)
+            room = low - np.minimum(uplift.min(axis=1), 0), high - np.maximum(uplift.max(axis=1), 0)
             baseline = np.clip(baseline, *room)
         return Prediction(baseline.astype(np.float32), uplift.astype(np.float32))

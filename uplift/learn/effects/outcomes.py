@@ -78,8 +78,10 @@ class OutcomeFit:
             design, everyone, factors=(observed.arm, observed.experiment), tree_rows=NUISANCE_ROWS
         )
         self.by_arm, by_experiment = self.shared.intercepts
-        # New customers are scored at the base rate of the last experiment.
-        self.intercepts = self.by_arm + by_experiment[-1]
+        # New customers are scored at the base rate of the current experiments.
+        tests, first = observed.experiment, observed.current_from
+        current = tests[tests >= min(tests.max(), np.inf if first is None else first)]
+        self.intercepts = self.by_arm + np.average(by_experiment, weights=np.bincount(current))
         margin = self.shared.held_out
         self.level = margin + by_experiment[observed.experiment]
         self.as_feature = Number.profile("baseline", margin[evenly_spaced(len(margin), 50_000)])

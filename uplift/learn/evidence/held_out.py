@@ -1,10 +1,11 @@
 """What is known about a fitted model, from rows that it was not fitted on."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from uplift.amounts import LargeAmounts
 from uplift.arrays import Array, evenly_spaced
 from uplift.errors import UpliftError
 from uplift.estimate import Estimate
@@ -19,9 +20,12 @@ from uplift.learn.evidence.drift import Profile, profile_scores
 from uplift.learn.evidence.explain import Driver, drivers
 from uplift.learn.evidence.rules import Rule, grow_rules
 from uplift.learn.training import MIN_ARM_ROWS, Training
+from uplift.observed import own
 
 _TRIAL_ROWS = 120_000
 _JUDGED_ROWS = 250_000
+_CHOICE_Z = 2.6
+"""A second look at the same rows, so a stricter bar than the ranking's."""
 
 
 @dataclass(frozen=True)
@@ -38,20 +42,49 @@ class Evidence:
     rules: list[Rule]
     drivers: list[Driver]
     profile: Profile
+    choice_gain: Estimate | None = None
+    """With several arms: the held-out effect of each row's best, less that of the best overall."""
+    large_amounts: LargeAmounts | None = None
+    adjusted_for: str | None = None
+    """The feature that showed claimed probabilities to be false."""
+
+    @property
+    def choice_proven(self) -> bool:
+        return (
+            self.choice_gain is not None
+            and self.choice_gain.estimate > _CHOICE_Z * self.choice_gain.se
+        )
 
     @property
     def proven(self) -> bool:
-        return self.evaluation is not None and self.evaluation.proven
+        """Whether held-out rows show differences between customers: in rank, or in best arm."""
+        return self.choice_proven or (self.evaluation is not None and self.evaluation.proven)
 
     @property
     def warnings(self) -> list[str]:
         found = [text for arm in self.arms if (text := arm.warning or arm.imbalance)]
+        if self.adjusted_for:
+            found.append(
+                f"The arms were declared random, or their probabilities logged, but "
+                f"{self.adjusted_for!r} predicts who got them. The probabilities were estimated "
+                "instead; check whether rows were dropped, such as bounces."
+            )
+        if self.large_amounts:
+            found.append(self.large_amounts.sentence)
         if not self.proven:
             found.append(
                 "The ranking is unproven: on held-out rows it did not beat a random order. "
                 "Rely on the average effect, not on differences between customers."
             )
         return found
+
+
+@dataclass(frozen=True)
+class _Judgement:
+    evaluation: Evaluation | None = None
+    harm_below: float | None = None
+    rules: list[Rule] = field(default_factory=list)
+    choice_gain: Estimate | None = None
 
 
 def fit_with_evidence(training: Training, learner: Learner) -> tuple[Fitted, Evidence]:
@@ -82,32 +115,27 @@ def _gather(training: Training, final: Fit, seen: Training, trial: Fitted | None
     n = len(training)
     sample = training.take(np.arange(n)[evenly_spaced(n, 20_000)])
     prediction = final.fitted.predict_rows(sample.rows)
-    evaluation, harm_below, rules = (trial and _judge(training, final, seen, trial)) or (
-        None,
-        None,
-        [],
-    )
+    judged = _judge(training, final, seen, trial) if trial else _Judgement()
     arms = range(1, len(training.observed.labels))
     return Evidence(
         n_rows=n,
         arms=[diagnose(training, final.nuisances, arm) for arm in arms],
         standings=final.standings,
-        evaluation=evaluation,
-        harm_below=harm_below,
+        evaluation=judged.evaluation,
+        harm_below=judged.harm_below,
+        choice_gain=judged.choice_gain,
         mean_baseline=float(prediction.baseline.mean()),
         outcome_variance=float(training.observed.y.var()),
-        rules=rules,
+        rules=judged.rules,
         drivers=drivers(final.fitted, sample.rows),
         profile=profile_scores(training.features, sample.rows.codes, prediction.uplift),
     )
 
 
-def _judge(
-    training: Training, final: Fit, seen: Training, trial: Fitted
-) -> tuple[Evaluation, float | None, list[Rule]] | None:
+def _judge(training: Training, final: Fit, seen: Training, trial: Fitted) -> _Judgement:
     rows = np.arange(len(seen), min(len(training), len(seen) + _JUDGED_ROWS))
     if _too_few(unseen := training.take(rows)):
-        return None
+        return _Judgement()
     propensity = final.nuisances.propensity
     held_out = EvaluationRows(
         unseen.observed,
@@ -120,7 +148,7 @@ def _judge(
     try:
         keep, comparison = held_out.comparison(chosen)
     except UpliftError:
-        return None
+        return _Judgement()
     evaluation = held_out.judge(score, chosen)
     points = evaluation.curve
     kept = np.unique(np.r_[: len(points) : len(points) // 200 + 1, points.lift.argmax(), -1])
@@ -133,7 +161,22 @@ def _judge(
         training.table.take(unseen.source[keep]),
         comparison,
     )
-    return evaluation, _harm(score[keep], comparison.effects, comparison.groups), rules
+    harm_below = _harm(score[keep], comparison.effects, comparison.groups)
+    return _Judgement(evaluation, harm_below, rules, _choice_gain(held_out, chosen, uplift))
+
+
+def _choice_gain(rows: EvaluationRows, chosen: Array, uplift: Array) -> Estimate | None:
+    """Against whichever arm does best for everyone on these rows, which errs toward that arm."""
+    if uplift.shape[1] < 2 or rows.means is None:
+        return None
+    observed, means = rows.observed, rows.means
+    keep = np.flatnonzero(rows.comparable[:, 1:].all(axis=1))
+    got = observed.arm[:, None] == np.arange(means.shape[1])
+    values = means + got * ((observed.y - own(means, observed.arm)) / rows.probability)[:, None]
+    if len(keep) < MIN_ARM_ROWS:
+        return None
+    overall = 1 + values[keep, 1:].mean(axis=0).argmax()
+    return Estimate.mean((own(values, chosen) - values[:, overall])[keep], observed.clusters(keep))
 
 
 def _harm(score: Array, effects: Array, groups: Array | None) -> float | None:

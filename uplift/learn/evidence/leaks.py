@@ -1,5 +1,6 @@
 """Finding features that give away the outcome or the arm."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,15 @@ from uplift.arrays import Array, evenly_spaced
 from uplift.errors import UpliftError
 from uplift.learn.features import CELLS, Number, quantile_bins
 from uplift.learn.training import Training
+from uplift.observed import Observed
+
+_RESPONSE = re.compile(
+    "deliver|open|click|bounce|sent|receiv|redeem|redempt|viewed|impression|配信|開封|クリック",
+    re.I,
+)
+_MOVED = "it varies only among the treated, as if the arm had set it"
+_MOST_OF_THE_TREATED = 0.5
+"""A segment that always got the arm looks like one that the arm made, but is seldom so large."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +45,7 @@ def find_leaks(training: Training) -> list[Leak]:
         probes.append(("the arm", got, 0.1 * left))
     leaks = []
     for feature, codes in zip(sample.features, sample.rows.codes, strict=True):
+        moved = _moved_by_arm(feature.name, codes, observed)
         if isinstance(feature, Number):
             codes = quantile_bins(np.bincount(codes, minlength=CELLS), max(n // 8, 2))[codes]
         codes = codes.astype(np.intp)
@@ -42,6 +53,8 @@ def find_leaks(training: Training) -> list[Leak]:
         told = [what for what, values, limit in probes if _left(codes, size, values) < limit]
         if told:
             leaks.append(Leak(feature.name, f"it gives away {told[0]}", True))
+        elif moved:
+            leaks.append(moved)
         elif _decides_event(codes, size, event):
             leaks.append(Leak(feature.name, "some of its values settle the outcome", False))
     return leaks
@@ -51,6 +64,23 @@ def refuse_leaks(training: Training) -> None:
     if found := [leak for leak in find_leaks(training) if leak.certain]:
         named = "; ".join(f"{leak.feature!r}: {leak.reason}" for leak in found)
         raise UpliftError(f"A feature must be known before the arm is chosen. Remove {named}.")
+
+
+def _moved_by_arm(name: str, codes: Array, observed: Observed) -> Leak | None:
+    """A feature that is the same for all controls, and not for the treated: `opened`, say."""
+    control = observed.arm == 0
+    counts = np.bincount(codes[control], minlength=CELLS)
+    other = codes != counts.argmax()
+    share = other[~control].mean()
+    if share * control.sum() < 20 or other[control].mean() > 0.02 * share:
+        return None
+    # Logged probabilities tell whether those rows could have had control.
+    chance = observed.logged[other & ~control, 0]
+    if not np.isnan(chance).all():
+        return (
+            Leak(name, _MOVED, True) if np.nansum(chance) >= 10 + 5 * other[control].sum() else None
+        )
+    return Leak(name, _MOVED, bool(share >= _MOST_OF_THE_TREATED or _RESPONSE.search(name)))
 
 
 def _left(codes: Array, size: Array, values: Array) -> float:

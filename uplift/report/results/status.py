@@ -52,7 +52,7 @@ class ProgramStatus:
         program, live = self.program, self.live_model
         lines = ["No model yet."]
         if live:
-            ranking = "proven" if (live["qini_low"] or 0) > 0 else "unproven"
+            ranking = "proven" if live["proven"] else "unproven"
             lines = [
                 f"Live model {live['model_id']}: {live['n_rows']:,} rows, trained "
                 f"{local(live['trained_at'], program)}, ranking {ranking}."

@@ -85,7 +85,8 @@ SELECT setval(pg_get_serial_sequence('uplift._reviews', 'review_id'), max(review
 FROM uplift._reviews;
 
 ALTER TABLE uplift._models RENAME seen_campaigns TO seen_reviews;
-ALTER TABLE uplift._models ADD history_mean float8;
+ALTER TABLE uplift._models ADD history_mean float8, ADD proven boolean NOT NULL DEFAULT false;
+UPDATE uplift._models SET proven = true WHERE qini_low > 0;
 -- A review that was made again after a model saw it is not the one that the model saw.
 UPDATE uplift._models m SET seen_reviews = ARRAY(
     SELECT CASE WHEN r.reviewed_at > m.trained_at THEN -seen ELSE seen END

@@ -32,6 +32,11 @@ CROSS JOIN LATERAL (
 ) a;
 DROP VIEW uplift._decisions, uplift._latest;
 
+CREATE OR REPLACE VIEW uplift.models AS
+SELECT program, program_version, model_id, live, learner, trained_at, n_rows, qini, qini_low,
+    qini_high, notes, package_version, flow_run_id, proven
+FROM uplift._models;
+
 CREATE OR REPLACE VIEW uplift.campaigns AS
 SELECT program, program_version, campaign, model_id,
     CASE WHEN state IN ('stopped', 'withdrawn') THEN 'cancelled' ELSE state END AS status,
