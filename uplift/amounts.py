@@ -17,7 +17,7 @@ _TOP_OF_AMOUNTS, _TOP_OF_CUSTOMERS = 0.02, 0.003
 _LEAST_SPREAD = 0.4
 """On the log scale. A price list has less, and its dearest item is no outlier."""
 _CHANCE = 0.05
-_EXCESS = 3
+_EXCESS = 2
 """Amounts are set apart down to where there are this many times more than the tail foresees."""
 _LEAST_RATIO = 3
 """To the largest amount that the tail is fitted on."""

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import datetime
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
-from uplift.campaign.lifecycle import Campaign
+from uplift.campaign.lifecycle import Campaign, Origin
 from uplift.events import Event
 from uplift.program.settings import IdMatch, Program
 from uplift_db.database import Database
@@ -52,6 +53,10 @@ class Context:
         with self.database.begin() as connection:
             return campaigns.of_program(connection, name)
 
+    def own_lists(self, name: str) -> list[str]:
+        """The names under which a send log may hold this program's own campaigns."""
+        return [c.name for c in self.campaigns(name) if c.origin is Origin.TARGET]
+
     def campaign(self, name: str, campaign: str) -> Campaign:
         with self.database.begin() as connection:
             return campaigns.get(connection, name, campaign)
@@ -67,20 +72,20 @@ class Context:
                 outbox.add(connection, events, self.lineage)
 
     @contextmanager
-    def sources(self, program: Program) -> Iterator["Sources"]:
-        """The program's tables, in one snapshot."""
+    def sources(self, program: Program, as_of: datetime | None = None) -> Iterator["Sources"]:
+        """The program's tables in one snapshot, as of the run."""
         # Here, since `status` and `cancel` should not wait for Arrow to load.
         from uplift_db.sources.reader import Sources
         from uplift_db.sources.tables import read_tables
 
-        with read_tables(self.database.source, program.timezone) as tables:
-            yield Sources(tables, program)
+        with self.database.begin() as connection:
+            rule = programs.id_match(connection, program.name)
+        with read_tables(self.database.source, program.timezone, as_of) as tables:
+            yield Sources(tables, program, rule)
 
     def id_rule(self, sources: "Sources") -> IdMatch:
         """The stored rule. A program of the first release gets one when it is first needed."""
-        name = sources.program.name
-        if (rule := self.state(name).id_match) is None:
-            rule = sources.id_rule()
+        if self.state(name := sources.program.name).id_match is None:
             with self.database.begin() as connection:
-                programs.set_id_match(connection, name, rule)
-        return rule
+                programs.set_id_match(connection, name, sources.rule)
+        return sources.rule

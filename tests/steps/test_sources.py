@@ -11,7 +11,8 @@ from uplift.errors import Interrupted
 from uplift.program.reading import read_program
 from uplift_db.database import Database
 from uplift_db.postgres.snapshot import snapshot
-from uplift_db.sources.draft import NamedSources, draft
+from uplift_db.sources.drafting.draft import draft
+from uplift_db.sources.drafting.given import NamedSources
 from uplift_flows.context import Context
 from uplift_flows.steps.apply import apply
 from uplift_flows.steps.review import review

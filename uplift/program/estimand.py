@@ -44,7 +44,7 @@ def estimand_changes(then: Program, now: Program) -> list[str]:
 def needs_recount(then: Program, now: Program) -> list[str]:
     """The changed keys that the history's outcome column was counted under, if it is the same."""
     old, new = then.history, now.history
-    if not (old and new and (old.source, old.outcome) == (new.source, new.outcome)):
+    if not (old and new and new.outcome and (old.source, old.outcome) == (new.source, new.outcome)):
         return []
     return [key for key in estimand_changes(then, now) if key in _COUNTED]
 
@@ -59,7 +59,14 @@ def trains_alike(then: Program, now: Program) -> bool:
 
     def inputs(program: Program) -> tuple[object, ...]:
         cap = program.outcome.cap
-        return program.features, program.history, program.cluster, program.model, cap
+        return (
+            program.features,
+            program.events,
+            program.history,
+            program.cluster,
+            program.model,
+            cap,
+        )
 
     return not estimand_changes(then, now) and inputs(then) == inputs(now)
 

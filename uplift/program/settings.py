@@ -1,5 +1,6 @@
 """The program file: a recurring decision with its sources, arms, economics and schedule."""
 
+from collections import Counter
 from datetime import UTC, date, tzinfo
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, available_timezones
@@ -14,6 +15,8 @@ from pydantic import (
 )
 
 from uplift.errors import UpliftError, listing, suggestion
+
+MAX_FEATURES = 1000
 
 
 def _label(value: Any) -> Any:
@@ -40,16 +43,44 @@ class _Section(BaseModel):
 class History(_Section):
     source: Name
     arm: Name
-    outcome: Name
+    outcome: Name | None = None
+    time: Name | None = None
     propensity: Name | None = None
     randomized: bool = False
     experiment: Name | None = None
+    fixed: list[Name] = []
 
     @model_validator(mode="after")
     def _one_design(self) -> Self:
         if self.propensity and self.randomized:
             raise ValueError("give either propensity or randomized = true, not both")
+        if not (self.outcome or self.time):
+            raise ValueError("give outcome, or time so that it is counted from [outcome]")
         return self
+
+
+class Events(_Section):
+    source: Name
+    time: Name
+    days: list[Annotated[int, Field(ge=1, le=3660)]] = Field(default=[30, 90, 365], max_length=12)
+    sum: list[Name] = []
+    by: Name | None = None
+    values: list[Label] = Field(default=[], max_length=50)
+    """Of `by`. `apply` fills in the commonest, so that the features stay the same."""
+
+    @model_validator(mode="after")
+    def _split_by_something(self) -> Self:
+        if self.values and not self.by:
+            raise ValueError("values needs by")
+        return self
+
+    def names(self, log: str) -> list[str]:
+        """Its features, in the order that they are worked out."""
+        totals = [f"{what}_{days}d" for days in self.days for what in ("count", *self.sum)]
+        own = [*totals, "days_since", "days_since_first"]
+        return [
+            f"{log}_{name}{end}" for end in ("", *(f"_{v}" for v in self.values)) for name in own
+        ]
 
 
 class Audience(_Section):
@@ -128,13 +159,14 @@ class Schedule(_Section):
 class Program(_Section):
     name: str = Field(max_length=60)
     id: Name
-    features: list[Name] = Field(min_length=1, max_length=1000)
+    features: list[Name] = []
     control: Label
     timezone: str | None = None
     cluster: Name | None = None
     match_ids: IdMatch | None = None
     history: History | None = None
     audience: Audience | None = None
+    events: dict[Name, Events] = {}
     outcome: Outcome = Outcome()
     delivery: DeliveryLog | None = None
     arms: dict[Label, Arm] = Field(default={}, max_length=32)
@@ -163,10 +195,20 @@ class Program(_Section):
         history, control = self.history, self.arms.get(self.control, Arm())
         roles = {self.id, *((history.arm, history.outcome, history.experiment) if history else ())}
         reserved = [name for name in self.features if name in roles]
-        repeated = sorted({name for name in self.features if self.features.count(name) > 1})
+        every = self.all_features
+        repeated = sorted(name for name, count in Counter(every).items() if count > 1)
         checks = {
             f"the id, arm, outcome or experiment is no feature: {listing(reserved)}": reserved,
             f"features lists {listing(repeated)} more than once": repeated,
+            f"there must be 1 to {MAX_FEATURES:,} features, those of [events] included": not (
+                1 <= len(every) <= MAX_FEATURES
+            ),
+            "[events] needs history.time, to know what came before each row": (
+                self.events and history and not history.time
+            ),
+            "a history with no outcome needs a source, time and window_days in [outcome]": (
+                history and not history.outcome and not self.outcome.source
+            ),
             "a schedule needs a timezone": self.schedule and not self.timezone,
             "without [history], list at least one arm to try, such as [arms.coupon]": not (
                 history or self.treatments
@@ -176,6 +218,10 @@ class Program(_Section):
         if problems := [message for message, broken in checks.items() if broken]:
             raise ValueError("; ".join(problems))
         return self
+
+    @property
+    def all_features(self) -> list[str]:
+        return [*self.features, *(n for log, each in self.events.items() for n in each.names(log))]
 
     @property
     def treatments(self) -> list[str]:

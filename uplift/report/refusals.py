@@ -110,3 +110,15 @@ def all_in_two_arms() -> UpliftError:
         "Every customer in the history is logged under two arms of one experiment. Check "
         "history.experiment, and any join that makes the history."
     )
+
+
+def moved_by_aftermath(columns: list[str]) -> UpliftError:
+    return UpliftError(
+        f"{listing(columns)} cannot be a feature: events after the past campaigns have moved it, "
+        "so it gives away their outcomes. Build it with [events]; or, if it never changes, list "
+        "it under history.fixed."
+    )
+
+
+def no_history(program: Program) -> UpliftError:
+    return UpliftError(f"{program.name!r} has no [history].")

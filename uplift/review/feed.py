@@ -34,6 +34,10 @@ class Volume:
     first: datetime
     counts: Array
 
+    def between(self, start: datetime, end: datetime) -> "Volume":
+        first = max(self.hour_of(start), 0)
+        return Volume(self.first + timedelta(hours=first), self.counts[first : self.hour_of(end)])
+
     def hour_of(self, local: datetime) -> int:
         return int((local.replace(tzinfo=None) - self.first) / timedelta(hours=1))
 
@@ -96,22 +100,25 @@ def _usual(sums: Array) -> Array:
 class Repeats:
     """Per day: distinct events, and those of them that occur an even number of times."""
 
+    days: list[date]
     distinct: Array
     doubled: Array
+
+    @property
+    def doubled_days(self) -> list[date]:
+        whole = self.doubled >= np.maximum(_DOUBLED_DAY * self.distinct, _FEWEST_REPEATS)
+        return [day for day, found in zip(self.days, whole, strict=True) if found]
 
 
 def repeated(inside: Repeats, before: Repeats) -> str | None:
     """Whether rows were loaded twice: nearly all of a day's, or more than before the window."""
-    whole_day = (
-        inside.doubled >= np.maximum(_DOUBLED_DAY * inside.distinct, _FEWEST_REPEATS)
-    ).any()
     doubled, distinct = inside.doubled.sum(), max(inside.distinct.sum(), 1)
     rose = False
     if (earlier := before.distinct.sum()) >= _FEWEST_REPEATS:
         usual = before.doubled.sum() / earlier
         noise = np.sqrt(usual * (1 - usual) * (1 / earlier + 1 / distinct))
         rose = doubled / distinct - usual > max(_REPEAT_RISE, 5 * noise)
-    if whole_day or (rose and doubled >= _FEWEST_REPEATS):
+    if inside.doubled_days or (rose and doubled >= _FEWEST_REPEATS):
         return (
             f"The outcome feed holds {doubled:,.0f} of the window's {distinct:,.0f} events twice, "
             f"as if a file was loaded again. Remove the copies, or set outcome.key; {_AGAIN}."

@@ -23,6 +23,17 @@ _QUERY = re.compile(r"\s*(\(|--|/\*|(select|with|values|table|insert|update|dele
 ID_NAME = r"(^|[_ ])(id|uuid|key|no|number)$|[a-z]I[dD]$|ID$|番号$"
 NO_LABEL = re.compile(r"(?i)#?n/?a|null|nan|<na>|\\n|[-?]|unknown|missing")
 """What exports write for an empty cell. It is never taken for an offer."""
+AS_OF_SETTING = "uplift.as_of"
+# Unset, as it is when a sender's query reads the opt-outs, the time of the run is that query's.
+_AS_OF = (
+    f"coalesce(nullif(current_setting('{AS_OF_SETTING}', true), '')::timestamptz, "
+    "statement_timestamp())"
+)
+_QUOTED_OR_AS_OF = re.compile(
+    r"""\b[eE]'(?:[^'\\]|\\.|'')*'|'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/"""
+    r"""|(\$\w*\$).*?\1|(?<!:)(:as_of\b)""",
+    re.DOTALL,
+)
 _TRUE, _FALSE = "'1','true','t','yes','y'", "'0','false','f','no','n'"
 
 
@@ -173,6 +184,7 @@ def describe(connection: Connection, text: str, name: str | None = None) -> Sour
 
 
 def _one_select(connection: Connection, text: str) -> str:
+    text = _QUOTED_OR_AS_OF.sub(lambda found: _AS_OF if found[2] else found[0], text)
     # A cursor takes exactly one query that writes nothing, and refuses others without running them.
     run(connection, "SELECT set_config('uplift.source', :text, true)", text=text)
     verbatim(

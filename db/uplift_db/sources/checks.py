@@ -3,20 +3,27 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from pydantic import ValidationError
+
 from uplift.errors import Interrupted, UpliftError, listing, suggestion
+from uplift.history.clock import micros
 from uplift.program.estimand import kind_problem
 from uplift.program.reading import problems_in
-from uplift.program.settings import Arm, History, Program
+from uplift.program.settings import Arm, Events, History, Program
 from uplift_db.sources.catalog import NO_LABEL, Column, Source
 from uplift_db.sources.delivery import Log
+from uplift_db.sources.features import event_query
 from uplift_db.sources.opt_outs import OptOuts, read_opt_outs
 from uplift_db.sources.reader import Sources
+
+_SPLIT_VALUES = 5
 
 
 class Check:
     """Collects every problem, so that one edit can mend them all."""
 
-    def __init__(self, sources: Sources) -> None:
+    def __init__(self, sources: Sources, before: Program | None) -> None:
+        self.before = before.events if before else {}
         self.sources, self.program = sources, sources.program
         self.tables, self.snapshot = sources.tables, sources.snapshot
         self.opt_outs: OptOuts | None = None
@@ -38,11 +45,12 @@ class Check:
                 continue
             with self._noting():
                 source = self.tables.source(section.source)
-                for name in program.features:
+                borrows = section is program.history and self.sources.borrows
+                for name in (n for n in program.features if source.find(n) or not borrows):
                     with self._noting():
                         (column := source.column(name)).feature()
                         is_text.setdefault(name, set()).add(column.kind in ("text", "uuid"))
-                if program.cluster:
+                if program.cluster and (source.find(program.cluster) or not borrows):
                     with self._noting():
                         source.column(program.cluster).label()
                 self._ids(source, unique=section is program.audience)
@@ -53,6 +61,9 @@ class Check:
         if outcome.source:
             with self._noting():
                 self._feed(self.tables.source(outcome.source))
+        for log, events in program.events.items():
+            with self._noting():
+                self.program = program = _with_events(program, log, self._events(log, events))
         if program.delivery:
             with self._noting():
                 Log(self.sources, program.delivery)
@@ -62,6 +73,23 @@ class Check:
         elif outcome.source and (problem := kind_problem(program, not outcome.amount)):
             self.problems.append(problem)
         return program
+
+    def _events(self, log: str, events: Events) -> Events:
+        """With the values to split by filled in: as they were, else the commonest."""
+        rows = event_query(self.sources, log, events, micros(self.sources.as_of)).rows
+        if not events.by or events.values:
+            return events
+        value, old = (
+            self.tables.source(events.source).column(events.by).label(),
+            self.before.get(log),
+        )
+        if old and old.values and (old.source, old.by) == (events.source, events.by):
+            return events.model_copy(update={"values": old.values})
+        commonest = self.snapshot.table(
+            f"SELECT {value} AS value FROM {rows} AND {value} NOTNULL GROUP BY 1 "
+            f"ORDER BY count(*) DESC, 1 LIMIT {_SPLIT_VALUES}"
+        )
+        return events.model_copy(update={"values": commonest["value"].to_pylist()})
 
     def _feed(self, source: Source) -> None:
         outcome = self.program.outcome
@@ -97,9 +125,12 @@ class Check:
             if name:
                 with self._noting():
                     source.column(name)
+        if history.time:
+            with self._noting():
+                source.column(history.time).moment("history.time", program.timezone)
         if len(self.problems) > before:
             return program
-        y = source.column(history.outcome).number()
+        y = source.column(history.outcome).number() if history.outcome else "0::float8"
         p = source.column(history.propensity).number() if history.propensity else "1"
         rows = self.snapshot.table(
             f"SELECT {source.column(history.arm).label()} AS arm, "
@@ -126,7 +157,11 @@ class Check:
             ),
         }
         self.problems += [message for message, broken in checks.items() if broken]
-        yes_no = all(row["yes_no"] is not False for row in rows)
+        yes_no = (
+            all(row["yes_no"] is not False for row in rows)
+            if history.outcome
+            else not program.outcome.amount
+        )
         if not odd and (problem := kind_problem(program, yes_no)):
             self.problems.append(problem)
         return self._arms([label for label in found if label != program.control])
@@ -161,3 +196,11 @@ class Check:
             raise
         except UpliftError as error:
             self.problems.append(str(error))
+
+
+def _with_events(program: Program, log: str, events: Events) -> Program:
+    document = program.model_dump() | {"events": program.events | {log: events}}
+    try:
+        return Program.model_validate(document)
+    except ValidationError as error:
+        raise UpliftError(str(error.errors()[0]["ctx"]["error"])) from None

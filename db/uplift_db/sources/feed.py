@@ -8,6 +8,7 @@ import pyarrow as pa
 from uplift.campaign.windows import Window
 from uplift.review.feed import Repeats, Volume
 from uplift_db.postgres.sql import timestamp
+from uplift_db.sources.events import EventQuery
 from uplift_db.sources.keys import both_keys, id_sample
 from uplift_db.sources.reader import Sources
 
@@ -35,13 +36,19 @@ class Feed:
             "WHERE id NOTNULL GROUP BY id"
         )
 
-    def last_event(self, until: datetime) -> datetime | None:
-        """How far the feed has come, leaving out events dated in the future."""
-        row = self.snapshot.row(
-            f"SELECT max({self.time.sql})::timestamptz AS last FROM {self.source.sql} "
-            f"WHERE {self.time.sql} <= {timestamp(until)} AND isfinite({self.time.sql})"
+    def query(self, span: Window) -> EventQuery:
+        return EventQuery(
+            self._events(span), self.sources.match_key("id"), "at", ["amount::float8"]
         )
-        return row["last"] if row else None
+
+    def reach(self, until: datetime) -> Window | None:
+        """From its first event to its last, leaving out those dated in the future."""
+        at = self.time.sql
+        row = self.snapshot.row(
+            f"SELECT min({at})::timestamptz AS first, max({at})::timestamptz AS last "
+            f"FROM {self.source.sql} WHERE {at} <= {timestamp(until)} AND {at} > '0002-01-01'"
+        )
+        return Window(row["first"], row["last"]) if row and row["last"] else None
 
     def volume(self, span: Window) -> Volume:
         first = datetime.combine(span.start.astimezone(self.sources.program.zone).date(), time())
@@ -55,11 +62,14 @@ class Feed:
 
     def repeats(self, span: Window) -> Repeats:
         table = self.snapshot.table(
-            "SELECT count(*) AS events, count(*) FILTER (WHERE n % 2 = 0) AS doubled FROM ("
+            "SELECT at::date AS day, count(*) AS events, "
+            "count(*) FILTER (WHERE n % 2 = 0) AS doubled FROM ("
             f"SELECT at, count(*) AS n FROM {self._events(span)} WHERE id NOTNULL "
             "GROUP BY id, at, amount) copies GROUP BY at::date"
         )
-        return Repeats(table["events"].to_numpy(), table["doubled"].to_numpy())
+        return Repeats(
+            table["day"].to_pylist(), table["events"].to_numpy(), table["doubled"].to_numpy()
+        )
 
     def ids(self, span: Window) -> list[str]:
         """A random sample."""

@@ -7,6 +7,7 @@ from uplift.campaign.ids import Ids, Keys
 from uplift.errors import UpliftError
 from uplift.program.settings import IdMatch
 from uplift_db.postgres.server import SERVER_IDENTITY
+from uplift_db.sources.catalog import AS_OF_SETTING
 from uplift_db.sources.keys import both_keys, id_sample
 from uplift_db.sources.reader import Sources
 
@@ -67,7 +68,9 @@ def read_opt_outs(sources: Sources) -> OptOuts | None:
         # As text, so that the query outlives a rebuild of the table with another type.
         rows = _ids(source.sql, replace(own, kind="text").id_like(reference))
     live = LiveQuery(
-        rows, {"search_path": about["path"], "TimeZone": about["zone"]}, about["server"]
+        rows,
+        {"search_path": about["path"], "TimeZone": about["zone"], AS_OF_SETTING: ""},
+        about["server"],
     )
     return OptOuts(Ids(keys["key"].to_numpy(), keys["folded"].to_numpy()), sample, live)
 

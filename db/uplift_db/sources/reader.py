@@ -1,11 +1,12 @@
 """A program's audience and history, read and checked."""
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, cached_property
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from uplift.arrays import Array
 from uplift.campaign.ids import match_rule
 from uplift.errors import UpliftError
 from uplift.program.settings import History, IdMatch, Program
@@ -18,7 +19,10 @@ MAX_AUDIENCE = 100_000_000
 
 
 class Sources:
-    def __init__(self, tables: Tables, program: Program) -> None:
+    def __init__(
+        self, tables: Tables, program: Program, stored_rule: IdMatch | None = None
+    ) -> None:
+        self.as_of, self._stored_rule = tables.as_of, stored_rule
         self.tables, self.snapshot, self.program = tables, tables.snapshot, program
         self.matching_id = cache(self._matching_id)
 
@@ -26,13 +30,11 @@ class Sources:
         source = self.tables.source(self.program.need_audience().source)
         return self._read(source, features, {})
 
-    def history(
-        self, history: History, features: list[str], outcome: bool = True
-    ) -> Iterator[Shard]:
-        """Rows shaped like history: `arm`, and `y`, `p` and `experiment` where they are named."""
+    def history(self, history: History, features: list[str]) -> Iterator[Shard]:
+        """Rows with `arm`, and each of `y`, `p`, `experiment` and `time` that is named."""
         source = self.tables.source(history.source)
         extra = {"arm": (history.arm, Column.label)}
-        if outcome:
+        if history.outcome:
             extra["y"] = (history.outcome, Column.number)
         if history.propensity:
             extra["p"] = (history.propensity, Column.number)
@@ -41,7 +43,48 @@ class Sources:
         columns = {
             alias: (name, read(source.column(name))) for alias, (name, read) in extra.items()
         }
+        if history.time:
+            time = source.column(history.time).moment("history.time", self.program.timezone).sql
+            columns["time"] = (
+                history.time,
+                f"CASE WHEN isfinite({time}) THEN {time}::timestamptz END",
+            )
         return self._read(source, features, columns)
+
+    @cached_property
+    def rule(self) -> IdMatch:
+        return self._stored_rule or self.id_rule()
+
+    def match_key(self, customer: str) -> str:
+        """SQL for the key by which events are joined to customers."""
+        return key_of(fold(customer) if self._folds else customer)
+
+    def keys_of(self, shard: Shard) -> Array:
+        return shard.array("folded" if self._folds else "key")
+
+    def feature_column(self, name: str) -> Column:
+        """Where a feature comes from; one made from events is as `uplift features` writes it."""
+        if name not in self.program.features:
+            return Column(name, "float4", "float")
+        sections = self.program.history, self.program.audience
+        found = (self.tables.source(section.source).find(name) for section in sections if section)
+        return next(filter(None, found), Column(name, "text", "text"))
+
+    @property
+    def borrows(self) -> bool:
+        """Whether columns that the history lacks come from the audience."""
+        return bool(self.program.history and self.program.history.time and self.program.audience)
+
+    @cached_property
+    def _folds(self) -> bool:
+        return self._text_ids and self.rule == "folded"
+
+    @cached_property
+    def _text_ids(self) -> bool:
+        section = self.program.audience or self.program.history
+        return bool(
+            section and self.tables.source(section.source).column(self.program.id).kind == "text"
+        )
 
     def audience_id(self) -> Column:
         return self.tables.source(self.program.need_audience().source).column(self.program.id)
@@ -102,9 +145,9 @@ class Sources:
         program = self.program
         customer = self.matching_id(source)
         about = {"id": (program.id, customer), "key": (program.id, key_of(customer))} | extra
-        if source.column(program.id).kind == "text":
+        if self._text_ids:
             about["folded"] = (program.id, key_of(fold(customer)))
-        if program.cluster:
+        if program.cluster and (source.find(program.cluster) or not self.borrows):
             # A customer with no cluster is one of their own.
             cluster = source.column(program.cluster).label()
             unit = key_of(f"coalesce('cluster ' || {cluster}, {customer})")
@@ -117,6 +160,8 @@ class Sources:
             head = dict(zip(about, table.columns, strict=False))
             for alias, column in head.items():
                 _refuse_gaps(source, about[alias][0], column)
+            if "time" in head:
+                head["time"] = head["time"].cast(pa.int64())
             head = dict.fromkeys(("folded", "unit"), head["key"]) | head
             rest = [_narrow(column) for column in table.columns[len(about) :]]
             total += len(table)

@@ -1,19 +1,20 @@
 """An uplift tree's rules as words and as SQL over the user's own columns."""
 
+from collections.abc import Mapping
 from datetime import UTC, datetime
 
 from uplift.learn.evidence.rules import Condition
 from uplift_db.postgres.sql import literal
-from uplift_db.sources.catalog import Column, Source
+from uplift_db.sources.catalog import Column
 
 
-def where_clause(conditions: list[Condition], source: Source) -> str:
+def where_clause(conditions: list[Condition], columns: Mapping[str, Column]) -> str:
     """Never NULL for any row, so that it can also be negated."""
-    return " AND ".join(_sql(c, source.column(c.feature)) for c in conditions) or "true"
+    return " AND ".join(_sql(c, columns[c.feature]) for c in conditions) or "true"
 
 
-def description(conditions: list[Condition], source: Source) -> str:
-    return "; ".join(_words(c, source.column(c.feature)) for c in conditions) or "everyone"
+def description(conditions: list[Condition], columns: Mapping[str, Column]) -> str:
+    return "; ".join(_words(c, columns[c.feature]) for c in conditions) or "everyone"
 
 
 def _sql(condition: Condition, column: Column) -> str:

@@ -1,9 +1,12 @@
 """Rows of a source as they stream past."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from uplift.arrays import Array, sampled
 from uplift.campaign.ids import Ids
@@ -28,7 +31,23 @@ class Shard:
         return Ids(self.array("key"), self.array("folded"))
 
     def where(self, keep: Array) -> "Shard":
-        return self if keep.all() else Shard(self.about.filter(keep), self.features.filter(keep))
+        if keep.all():
+            return self
+        return Shard(
+            self.about.filter(keep),
+            self.features.filter(keep) if self.features.num_columns else self.features,
+        )
+
+    def with_features(self, names: list[str], made: Mapping[str, Any]) -> "Shard":
+        """These features in this order, from its own or else from `made`."""
+        own = dict(zip(self.features.column_names, self.features.columns, strict=True))
+        return Shard(
+            self.about, pa.table({name: own[name] if name in own else made[name] for name in names})
+        )
+
+    def with_about(self, name: str, values: Array) -> "Shard":
+        about = self.about.drop_columns([name] if name in self.about.column_names else [])
+        return Shard(about.append_column(name, [values]), self.features)
 
     @classmethod
     def join(cls, shards: list["Shard"]) -> "Shard":
@@ -71,3 +90,8 @@ def refuse_repeats(key: Array, ids: pa.ChunkedArray, rule: str) -> None:
         raise UpliftError(
             f"{rule}, but it has {len(repeated):,} duplicate ids, such as {example!r}."
         )
+
+
+def codes(column: pa.ChunkedArray) -> Array:
+    """A number for each distinct value."""
+    return pc.index_in(column, column.unique()).to_numpy().astype(np.intp)

@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
 
 from uplift_db.postgres.server import Server
 from uplift_db.postgres.snapshot import LOCK_TIMEOUT, Snapshot, snapshot
-from uplift_db.postgres.sql import verbatim
-from uplift_db.sources.catalog import Source, describe
+from uplift_db.postgres.sql import literal, verbatim
+from uplift_db.sources.catalog import AS_OF_SETTING, Source, describe
 
 
 class Tables:
-    def __init__(self, server: Server, reader: Snapshot) -> None:
-        self.server, self.snapshot = server, reader
+    def __init__(self, server: Server, reader: Snapshot, as_of: datetime) -> None:
+        self.server, self.snapshot, self.as_of = server, reader, as_of
         self._found: dict[str, Source] = {}
 
     def source(self, text: str, name: str | None = None) -> Source:
@@ -25,6 +26,11 @@ class Tables:
 
 
 @contextmanager
-def read_tables(server: Server, timezone: str | None = None) -> Iterator[Tables]:
+def read_tables(
+    server: Server, timezone: str | None = None, as_of: datetime | None = None
+) -> Iterator[Tables]:
+    """`as_of` is the time of the run, by default the source's own."""
     with snapshot(server, timezone) as reader:
-        yield Tables(server, reader)
+        as_of = as_of or reader.table("SELECT now()")["now"][0].as_py()
+        reader.execute(f"SET LOCAL {AS_OF_SETTING} = {literal(as_of.isoformat())}")
+        yield Tables(server, reader, as_of)

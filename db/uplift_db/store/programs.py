@@ -95,6 +95,10 @@ def state(connection: Connection, name: str) -> ProgramState:
     return ProgramState(row.id_match, row.opt_outs_seen, row.erasures)
 
 
+def id_match(connection: Connection, name: str) -> IdMatch | None:
+    return connection.scalar(sa.select(program_state.c.id_match).filter_by(program=name))
+
+
 def set_id_match(connection: Connection, name: str, rule: IdMatch) -> None:
     connection.execute(
         program_state.update().where(program_state.c.program == name).values(id_match=rule)

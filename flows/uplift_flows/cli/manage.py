@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from uplift_flows.cli.shell import Json, Program, app, context, show, working
+from uplift_flows.cli.shell import AsOf, Json, Program, app, context, show, working
 from uplift_flows.output import replacing
 
 
@@ -89,6 +89,24 @@ def export(
         with replacing(path := output or Path(f"{program}.csv")) as file:
             result = step(here, program, file, new, added)
     show(result.summary().document() | {"path": str(path)}, json)
+
+
+@app.command()
+def features(
+    program: Program,
+    output: Annotated[Path, typer.Option(metavar="FILE", help="Ends in .parquet or .csv.")],
+    as_of: AsOf = None,
+    history: Annotated[
+        bool, typer.Option("--history", help="The history's, not the audience's.")
+    ] = False,
+    json: Json = False,
+) -> None:
+    """Write the features that a model would see."""
+    from uplift_flows.steps.features import features as step
+
+    with working(json, f"features {program}"):
+        result = step(context(), program, output, as_of, history)
+    show(result.summary().document(), json)
 
 
 @app.command()

@@ -75,8 +75,14 @@ def load(
 @app.command()
 def init(
     name: Annotated[str, typer.Argument(metavar="NAME", help="A name for the program.")],
+    sends: Annotated[
+        str | None, _option("SOURCE", "A log of past campaigns, controls included.")
+    ] = None,
+    events: Annotated[
+        list[str] | None, _option("SOURCE", "A log, such as of orders; may be repeated.")
+    ] = None,
     history: Annotated[
-        str | None, _option("SOURCE", "A row per customer per past campaign.")
+        str | None, _option("SOURCE", "In place of --sends: with features and outcomes.")
     ] = None,
     audience: Annotated[str | None, _option("SOURCE", "A row per eligible customer.")] = None,
     outcomes: Annotated[str | None, _option("SOURCE", "A row per event, such as an order.")] = None,
@@ -86,8 +92,9 @@ def init(
     outcome: Annotated[str | None, _option("COLUMN", "What each customer did.")] = None,
     control: Annotated[str | None, _option("LABEL", "The reference arm.")] = None,
     timezone: Annotated[str | None, _option("ZONE", "Such as Asia/Tokyo.")] = None,
-    time: Annotated[str | None, _option("COLUMN", "When each outcome event happened.")] = None,
+    time: Annotated[str | None, _option("COLUMN", "When each event happened.")] = None,
     amount: Annotated[str | None, _option("COLUMN", "What each outcome event was worth.")] = None,
+    sent_at: Annotated[str | None, _option("COLUMN", "When each send was made.")] = None,
     cluster: Annotated[str | None, _option("COLUMN", "Such as the household.")] = None,
     output: Annotated[Path | None, _option("FILE", "Default: NAME.toml.")] = None,
     json: Json = False,
@@ -95,7 +102,8 @@ def init(
     """Draft a program file from your tables."""
     from dataclasses import asdict
 
-    from uplift_db.sources.draft import NamedSources, draft
+    from uplift_db.sources.drafting.draft import draft
+    from uplift_db.sources.drafting.given import NamedSources
 
     path = output or Path(f"{name}.toml")
     with working(json, f"init {name}"):
@@ -114,6 +122,9 @@ def init(
             time,
             amount,
             cluster,
+            sent_at,
+            sends,
+            tuple(events or ()),
         )
         found = draft(context().database.source, name, given)
         with replacing(path) as file:

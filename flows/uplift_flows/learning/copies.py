@@ -15,13 +15,16 @@ _SHARED = 0.05
 """More of the rows than this, and they are not new."""
 
 
-def in_sample(context: Context, live: StoredModel, past: list[Campaign], batch: Batch) -> bool:
+def in_sample(
+    context: Context, live: StoredModel, past: list[Campaign], batch: Batch, with_outcomes: bool
+) -> bool:
     seen = [
         c for c in series.learnable(past) if c.finding and c.finding.review_id in live.seen_reviews
     ]
     with context.sources(context.trained_for(live.program, live.program_version)) as sources:
         trained_on = gather(context, sources, seen).batches
-    return any(repeats(batch, other).mean() > _SHARED for other in trained_on)
+    same = repeats if with_outcomes else same_assignment
+    return any(same(batch, other).mean() > _SHARED for other in trained_on)
 
 
 def copy_of(

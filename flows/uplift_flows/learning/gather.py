@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from uplift.arrays import Array, sampled
 from uplift.campaign.lifecycle import Campaign
@@ -15,8 +14,9 @@ from uplift.observed import observe
 from uplift.program.estimand import estimand_changes, kind_problem
 from uplift.program.settings import History, Program
 from uplift.report import refusals
+from uplift_db.sources.history import HistoryReader
 from uplift_db.sources.reader import Sources
-from uplift_db.sources.shard import Sample, Shard
+from uplift_db.sources.shard import Shard, codes
 from uplift_db.store import chunks, frozen
 from uplift_flows.context import Context
 
@@ -48,10 +48,13 @@ class Gathered:
 def gather(context: Context, sources: Sources, learnable: list[Campaign]) -> Gathered:
     """At most `row_limit` rows in all, the newest campaigns first."""
     program, found = sources.program, Gathered()
-    limit = row_limit(len(program.features))
+    limit = row_limit(len(program.all_features))
     history = None
     if program.history:
-        rows = read_history(sources, program.history, limit)
+        reader = HistoryReader(sources, program.history, found.notes)
+        rows = reader.for_training(limit, context.own_lists(program.name))
+        if moved := reader.moved_columns(rows):
+            raise refusals.moved_by_aftermath(moved)
         if program.history.experiment:
             rows = _without_double_entries(rows, found)
         history, found.history_mean = (
@@ -88,16 +91,9 @@ def gather(context: Context, sources: Sources, learnable: list[Campaign]) -> Gat
     return found
 
 
-def read_history(sources: Sources, history: History, limit: int) -> Shard:
-    sample = Sample(limit)
-    for shard in sources.history(history, sources.program.features):
-        sample.add(shard)
-    return sample.rows()
-
-
 def _without_double_entries(rows: Shard, found: Gathered) -> Shard:
-    key, arm = rows.array("key"), _codes(rows.about["arm"])
-    torn = in_two_arms(key, _codes(rows.about["experiment"]), arm, rows.array("y"))
+    key, arm = rows.array("key"), codes(rows.about["arm"])
+    torn = in_two_arms(key, codes(rows.about["experiment"]), arm, rows.array("y"))
     if torn.all():
         raise refusals.all_in_two_arms()
     if torn.any():
@@ -108,15 +104,11 @@ def _without_double_entries(rows: Shard, found: Gathered) -> Shard:
     return rows.where(~torn)
 
 
-def _codes(column: pa.ChunkedArray) -> Array:
-    return pc.index_in(column, column.unique()).to_numpy().astype(np.intp)
-
-
 def _experiments(rows: Shard, y: Array) -> Array:
     """Numbered by their rows and not by their names, so that renaming one changes nothing."""
-    codes = _codes(rows.about["experiment"])
-    content = np.bincount(codes, (rows.array("key") >> 44) + y)
-    return np.argsort(np.lexsort((content, np.bincount(codes))))[codes]
+    named = codes(rows.about["experiment"])
+    content = np.bincount(named, (rows.array("key") >> 44) + y)
+    return np.argsort(np.lexsort((content, np.bincount(named))))[named]
 
 
 def as_batch(rows: Shard, program: Program, history: History) -> Batch:
@@ -124,14 +116,17 @@ def as_batch(rows: Shard, program: Program, history: History) -> Batch:
     about = rows.about
     has = set(about.column_names)
     y = rows.array("y") if "y" in has else np.zeros(len(rows))
+    timed = "experiment" in has and pa.types.is_integer(about["experiment"].type)
     observed = observe(
         about["arm"].dictionary_encode().to_pandas(),
         y,
         program.control,
         rows.array("p") if history.propensity else "randomized" if history.randomized else None,
-        experiment=_experiments(rows, y) if "experiment" in has else None,
+        experiment=(rows.array("experiment") if timed else _experiments(rows, y))
+        if "experiment" in has
+        else None,
     )
-    if "y" in has and (problem := kind_problem(program, observed.binary)):
+    if "y" in has and history.outcome and (problem := kind_problem(program, observed.binary)):
         raise UpliftError(problem)
     return Batch(
         rows.features,
@@ -142,6 +137,7 @@ def as_batch(rows: Shard, program: Program, history: History) -> Batch:
         1 - y if program.outcome.avoid else y,
         observed.logged,
         observed.experiment,
+        in_time_order=timed,
     )
 
 
@@ -159,13 +155,13 @@ def _read_campaign(
         return "pruned"
     if changed := estimand_changes(then, program):
         return f"{listing(changed)} has changed since"
-    if lacking := [name for name in program.features if name not in then.features]:
+    if lacking := [name for name in program.all_features if name not in then.all_features]:
         return f"the feature {listing(lacking)} was not frozen then"
     database, chances = context.database, frozen.chance_columns(campaign)
     about = frozen.columns(database, campaign, ["key", "unit", "arm", "customer_id", *chances])
     keep = sampled(about["unit"].to_numpy(), limit / max(len(about), 1))
     parts, at = [], 0
-    for part in chunks.read(database, campaign.campaign_id, "features", program.features):
+    for part in chunks.read(database, campaign.campaign_id, "features", program.all_features):
         parts.append(part.filter(keep[at : (at := at + len(part))]))
     y = frozen.outcomes(database, campaign)
     if not len(y) == at == len(keep):
@@ -175,11 +171,13 @@ def _read_campaign(
     if not len(features):
         return "no rows are left"
     reference = features if reference is None else reference
-    if changed := [n for n in program.features if is_text(features[n]) != is_text(reference[n])]:
+    if changed := [
+        n for n in program.all_features if is_text(features[n]) != is_text(reference[n])
+    ]:
         return f"the feature {listing(changed)} has changed its type since"
     logged = np.column_stack([about[name].to_numpy() for name in chances])
     return Batch(
-        features.select(program.features),
+        features.select(program.all_features),
         about["key"].to_numpy(),
         about["unit"].to_numpy(),
         campaign.arms,

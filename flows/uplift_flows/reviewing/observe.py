@@ -73,7 +73,7 @@ class Observer:
         due = days_after(window.end, program.outcome.settle_days, program.zone)
         if self.moment < due:
             return NotDue(campaign, program, due, self._harm(window))
-        last = feed.last_event(self.context.database.now())
+        last = reach.end if (reach := feed.reach(self.context.database.now())) else None
         if last is None or last < due:
             waited = self.moment - (last or window.start)
             return FeedBehind(campaign, program, due, last, waited >= _QUIET * (1 + feed.by_date))
@@ -83,8 +83,8 @@ class Observer:
         y, unmatched = self._outcomes(window)
         if np.isnan(y).any():
             raise refusals.null_amounts(program, campaign.name)
-        fault = None
-        if not trust_feed:
+        fault = campaign.invalid_reason
+        if not (fault or trust_feed):
             fault = shortfall.reason if shortfall else unmatched or self._other_fault(window)
         remarks = [words.late(window.start, program)] if starts_at != campaign.starts_at else []
         if campaign.rehearsal and messages is None:

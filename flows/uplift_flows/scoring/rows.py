@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from uplift.decide.economics import Economics
 from uplift_db.postgres.wire import Encoded, as_binary
+from uplift_db.sources.audience import read_audience
 from uplift_db.sources.reader import Sources
 from uplift_flows.scoring.scorer import Scorer, Scores
 
@@ -18,7 +19,7 @@ class ScoreRows:
         self._parts: list[Scores] = []
 
     def encoded(self, sources: Sources) -> Generator[Encoded, None, None]:
-        shards = sources.audience(self.scorer.features)
+        shards = read_audience(sources, self.scorer.features, self.scorer.programs)
         with closing(
             self.scorer.stream(shards, lambda _, s: (s, as_binary(self._table(s))))
         ) as done:

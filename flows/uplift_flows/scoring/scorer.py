@@ -81,7 +81,7 @@ class Scorer:
     labels: list[str]
     model: UpliftModel | None = None
     stored: StoredModel | None = None
-    program_changed: bool = False
+    trained_for: Program | None = None
     retracted: bool = False
 
     @classmethod
@@ -96,7 +96,7 @@ class Scorer:
             return cls(program, labels)
         retracted = series.retracted(stored.seen_reviews, context.campaigns(program.name))
         model = UpliftModel.from_bytes(stored.payload)
-        return cls(program, labels, model, stored, not trains_alike(then, program), retracted)
+        return cls(program, labels, model, stored, then, retracted)
 
     @property
     def model_id(self) -> int | None:
@@ -106,11 +106,16 @@ class Scorer:
     def features(self) -> list[str]:
         """What the model reads, and what the next one will."""
         own = [feature.name for feature in self.model.fitted_.features] if self.model else []
-        return list(dict.fromkeys([*self.program.features, *own]))
+        return list(dict.fromkeys([*self.program.all_features, *own]))
 
     @property
     def known_arms(self) -> list[str]:
         return [label for label in self.labels[1:] if self.model and label in self.model.arms_]
+
+    @property
+    def programs(self) -> list[Program]:
+        """Those that define `features`."""
+        return [self.program, *filter(None, [self.trained_for])]
 
     def stream(
         self, shards: Iterable[Shard], finish: Callable[[Shard, Scores], T]
@@ -147,7 +152,8 @@ class Scorer:
             return Cautions(self.program.name)
         drifted = {item.feature: item.index for item in found if item.drifted}
         warnings = self.model.evidence_.warnings
-        return Cautions(self.program.name, warnings, self.program_changed, self.retracted, drifted)
+        changed = not trains_alike(self.trained_for or self.program, self.program)
+        return Cautions(self.program.name, warnings, changed, self.retracted, drifted)
 
     def leaned_on(self) -> list[FeatureSummary]:
         """The features that move the uplift, as they were in training."""

@@ -12,12 +12,13 @@ from uplift_flows.context import Context
 
 
 def apply(context: Context, program: Program) -> ProgramApplied:
+    with context.database.begin() as connection:
+        old = programs.find(connection, program.name)
     with context.sources(program) as sources:
-        check = Check(sources)
+        check = Check(sources, old.program if old else None)
         program, rule = check.passed(), sources.id_rule()
     name, found = program.name, check.opt_outs
     with context.database.begin() as connection:
-        old = programs.find(connection, name)
         # The demo's model and list must never pass for those of a real program of its name.
         if replaced := bool(old and is_demo(old.program) and not is_demo(program)):
             programs.delete(connection, name)

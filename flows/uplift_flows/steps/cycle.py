@@ -22,11 +22,11 @@ def cycle(
     program = context.program(name)
     program.need_audience()
     program.need_window()
-    decision_time(as_of, context.database.now(), program)
+    moment = min(decision_time(as_of, now := context.database.now(), program), now)
     reviewed, trained, why_not = review(context, name, as_of, strict=False), None, None
     if _has_news(context, program):
         try:
-            trained = train(context, name)
+            trained = train(context, name, as_of=moment)
         except NothingToLearn as reason:
             why_not = str(reason)
     campaign = default_name(tick, program) if tick and not as_of else None

@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 
 from uplift.report import refusals
 from uplift.report.results.housekeeping import Exported
+from uplift_db.files.write import write_csv
 from uplift_db.store import export as lists
 from uplift_flows import opt_outs
 from uplift_flows.context import Context
@@ -35,5 +36,5 @@ def export(
             places = pc.index_in(rows["customer_id"], audience.column(0).combine_chunks())
             rows = pa.table([*rows.columns, *audience.take(places).columns[1:]], names=names)
             missing = places.null_count
-        lists.write_csv(rows, output)
+        write_csv(rows, output)
     return Exported(name, len(rows), new, missing)

@@ -6,10 +6,11 @@ from uplift import archive
 from uplift.campaign.lifecycle import Campaign, Origin, State, check_name
 from uplift.campaign.windows import Dates, decision_time
 from uplift.decide.preview import Outlook
+from uplift.history.clock import moment
 from uplift.report import refusals
 from uplift.report.results.campaigns import AlreadyMade, Made
 from uplift_db.sources.feed import Feed
-from uplift_db.sources.shard import Shard
+from uplift_db.sources.history import HistoryReader
 from uplift_db.store import chunks, frozen
 from uplift_flows.context import Context
 from uplift_flows.learning import copies
@@ -30,16 +31,18 @@ def record(
         return AlreadyMade(existing)
     scorer = Scorer.live(context, program)
     starts_at = decision_time(as_of, context.database.now(), program)
-    with context.sources(program) as sources:
-        table, split = sources.tables.source(source), program.history.experiment
-        changed = {"source": source, "experiment": split if split and table.find(split) else None}
-        history = program.history.model_copy(update=changed)
-        backtest = table.find(history.outcome) is not None
-        dates = None if backtest else Dates.of(program, starts_at, Feed(sources).by_date)
+    with context.sources(program, starts_at) as sources:
+        table, history = sources.tables.source(source), program.history
+        optional = {key: getattr(history, key) for key in ("outcome", "experiment", "time")}
+        found = {key: name if name and table.find(name) else None for key, name in optional.items()}
+        history = history.model_copy(update=found | {"source": source})
+        reader, backtest = HistoryReader(sources, history), history.outcome is not None
         rows = context.stage(
-            "read the campaign",
-            lambda: Shard.join(list(sources.history(history, scorer.features, backtest))),
+            "read the campaign", lambda: reader.for_record(scorer.features, scorer.programs)
         )
+        if history.time and as_of is None:
+            starts_at = decision_time(moment(rows.array("time").min()), starts_at, program)
+        dates = None if backtest else Dates.of(program, starts_at, Feed(sources).by_date)
     batch, estimated = (
         as_batch(rows, program, history),
         not (history.propensity or history.randomized),
@@ -47,7 +50,11 @@ def record(
     recorded = context.stage(
         "score the campaign", lambda: as_decided(scorer, rows, batch, estimated)
     )
-    seen = backtest and scorer.stored and copies.in_sample(context, scorer.stored, past, batch)
+    seen = (
+        (backtest or history.time)
+        and scorer.stored
+        and copies.in_sample(context, scorer.stored, past, batch, backtest)
+    )
     if not seen and (other := copies.copy_of(context, past, batch, dates)):
         raise refusals.already_recorded(other.name)
     decided = recorded.decided

@@ -64,7 +64,7 @@ def _review(
         y = frozen.outcomes(database, campaign)
         seen = Observation(frozen.load(database, campaign), y, campaign.invalid_reason)
         return _conclude(context, program, campaign, seen)
-    with context.sources(program) as sources:
+    with context.sources(program, moment) as sources:
         found = Observer(context, sources, campaign, moment).observe(trust_feed)
     if isinstance(found, Observation):
         return _conclude(context, program, campaign, found)

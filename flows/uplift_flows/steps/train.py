@@ -1,5 +1,6 @@
 """`train`: fit, evaluate and store a model, and promote it if it earns that."""
 
+from datetime import datetime
 from functools import partial
 
 from uplift.campaign import series
@@ -11,7 +12,7 @@ from uplift.program.settings import Program
 from uplift.report import refusals
 from uplift.report.results.models import Promotion, Trained, training_notes
 from uplift_db.sources import rule_text
-from uplift_db.sources.catalog import Source
+from uplift_db.sources.catalog import Column
 from uplift_db.store import models, programs
 from uplift_db.store.models import StoredModel, StoredRule
 from uplift_flows.context import Context
@@ -19,14 +20,16 @@ from uplift_flows.learning.challenge import Challenge, challenge
 from uplift_flows.learning.gather import Gathered, gather
 
 
-def train(context: Context, name: str, history_fits: bool = False) -> Trained:
+def train(
+    context: Context, name: str, history_fits: bool = False, as_of: datetime | None = None
+) -> Trained:
     applied, past = context.applied(name), context.campaigns(name)
     program = applied.program
     with context.database.begin() as connection:
         live, newest = models.live(connection, name), models.newest(connection, name)
     retracted = live is not None and series.retracted(live.seen_reviews, past)
-    data, source = context.stage(
-        "read history and campaigns", lambda: _read(context, program, past)
+    data, columns = context.stage(
+        "read history and campaigns", lambda: _read(context, program, past, as_of)
     )
     if newest and not history_fits:
         changed = needs_recount(context.trained_for(name, newest.program_version), program)
@@ -84,11 +87,11 @@ def train(context: Context, name: str, history_fits: bool = False) -> Trained:
                 notes=result.stored_notes,
                 seen_reviews=sorted(series.learnable_reviews(past)),
                 since_campaign=shift.campaign_id if shift else None,
-                date_features=[f for f in program.features if source.column(f).is_date],
+                date_features=[name for name, column in columns.items() if column.is_date],
                 history_mean=data.history_mean,
                 payload=model.to_bytes(),
             )
-            models.store(connection, stored, _rules(model, source), context.lineage)
+            models.store(connection, stored, _rules(model, columns), context.lineage)
             if promotion is Promotion.LIVE:
                 models.promote(connection, name, result.model_id)
         return result
@@ -96,17 +99,20 @@ def train(context: Context, name: str, history_fits: bool = False) -> Trained:
     return context.stage("store the model", store)
 
 
-def _read(context: Context, program: Program, past: list[Campaign]) -> tuple[Gathered, Source]:
-    with context.sources(program) as sources:
-        source = sources.tables.source((program.history or program.need_audience()).source)
-        return gather(context, sources, series.learnable(past)), source
+def _read(
+    context: Context, program: Program, past: list[Campaign], as_of: datetime | None
+) -> tuple[Gathered, dict[str, Column]]:
+    with context.sources(program, as_of) as sources:
+        found = gather(context, sources, series.learnable(past))
+        usable = program.all_features if found.batches else []
+        return found, {name: sources.feature_column(name) for name in usable}
 
 
-def _rules(model: UpliftModel, source: Source) -> list[StoredRule]:
+def _rules(model: UpliftModel, columns: dict[str, Column]) -> list[StoredRule]:
     return [
         StoredRule(
-            rule_text.description(rule.conditions, source),
-            rule_text.where_clause(rule.conditions, source),
+            rule_text.description(rule.conditions, columns),
+            rule_text.where_clause(rule.conditions, columns),
             rule.n,
             rule.share,
             rule.lift.estimate,

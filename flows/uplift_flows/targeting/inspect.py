@@ -9,6 +9,7 @@ from uplift.campaign.lifecycle import Campaign, State
 from uplift.program.settings import Program
 from uplift_db.store import campaigns
 from uplift_flows.context import Context
+from uplift_flows.scoring.scorer import Scorer
 from uplift_flows.targeting.propose import Proposal
 
 
@@ -25,7 +26,7 @@ def held_reason(context: Context, proposal: Proposal, expected_cost: float) -> s
     spends = [
         holds.Spend(c.expected_cost, c.n_audience)
         for c, _ in alike
-        if c.model_id is not None
+        if _sets_a_standard(c, proposal.scorer)
         and _economics(then[c.program_version], c.budget)
         == _economics(program, request.settings.budget)
     ]
@@ -67,6 +68,12 @@ def _leaned_on(proposal: Proposal, last: Inputs | None) -> list[FeatureSummary]:
         found = [summary for summary in last.features if summary.name in names]
     dates = scorer.stored.date_features if scorer.stored else []
     return [replace(s, quantiles=[]) if s.name in dates else s for s in found]
+
+
+def _sets_a_standard(campaign: Campaign, scorer: Scorer) -> bool:
+    """For spend. An experiment does not; and from one unproven model to the next, it swings."""
+    steady = campaign.model_id == scorer.model_id or (scorer.stored and scorer.stored.proven)
+    return bool(steady) and (campaign.predicted_profit or 0) > 0
 
 
 def _audience(program: Program) -> str:

@@ -16,6 +16,7 @@ from uplift.campaign.windows import Dates, Window, days_after
 from uplift.decide.economics import Economics
 from uplift.report import refusals
 from uplift.report.results.campaigns import NobodyEligible
+from uplift_db.sources.audience import read_audience
 from uplift_db.sources.feed import Feed
 from uplift_db.sources.keys import ID_SAMPLE
 from uplift_db.sources.opt_outs import OptOuts, read_opt_outs
@@ -67,7 +68,7 @@ def propose(context: Context, request: Request, file: IO[bytes]) -> Proposal | N
     program, spool = request.program, Spool(file)
     scorer = Scorer.live(context, program, required=program.history is not None)
     economics = Economics.of(program)
-    with context.sources(program) as sources:
+    with context.sources(program, request.moment) as sources:
         feed, rule = Feed(sources), context.id_rule(sources)
         starts_at = days_after(request.moment, request.settings.start_delay_days, program.zone)
         dates = Dates.of(program, starts_at, feed.by_date)
@@ -81,7 +82,7 @@ def propose(context: Context, request: Request, file: IO[bytes]) -> Proposal | N
         sample, counts = Sample(_SAMPLE_ROWS), np.zeros(len(Reason), int)
 
         def eligible() -> Iterator[Shard]:
-            for shard in sources.audience(scorer.features):
+            for shard in read_audience(sources, scorer.features, scorer.programs):
                 sample.add(shard)
                 reasons = eligibility.reasons(shard.ids, shard.array("unit"))
                 counts[:] += np.bincount(reasons, minlength=len(Reason))

@@ -68,6 +68,25 @@ class Exported:
 
 
 @dataclass(frozen=True)
+class FeaturesWritten:
+    program: str
+    path: Path
+    rows: int
+    features: list[str]
+    notes: list[str]
+
+    def summary(self) -> Summary:
+        data = {
+            "program": self.program,
+            "path": self.path,
+            "rows": self.rows,
+            "features": self.features,
+        }
+        line = f"Wrote {self.rows:,} rows of {len(self.features)} features to {self.path}."
+        return Summary(data, [line], self.notes)
+
+
+@dataclass(frozen=True)
 class ReportWritten:
     program: str
     path: Path

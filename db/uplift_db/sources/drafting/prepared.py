@@ -1,49 +1,28 @@
-"""Drafting a program file from the tables that it is shown."""
+"""Drafting a program from a history that already has its features and outcomes."""
 
-import json
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from uplift.errors import UpliftError, listing
 from uplift.learn.evidence.leaks import find_leaks
 from uplift.learn.features import as_table
 from uplift.learn.training import MIN_ARM_ROWS, prepare
 from uplift.observed import observe
-from uplift_db.postgres.server import Server
 from uplift_db.sources.catalog import ID_NAME, NO_LABEL, Column, Source
+from uplift_db.sources.drafting.given import NamedSources
+from uplift_db.sources.drafting.guess import choose, groups_customers, reasons, toml, useless
 from uplift_db.sources.keys import key_of
-from uplift_db.sources.tables import Tables, read_tables
+from uplift_db.sources.tables import Tables
 
 _SAMPLE_ROWS = 50_000
 _ARM = r"^arm$|treat|variant|group|cohort|offer|coupon|segment|cell|施策|群"
 _OUTCOME = r"outcome|conver|bought|purchas|respon|churn|order|visit|^y$|revenue|spend|購入"
 _CONTROL = r"none|control|ctrl|hold.?out|no([-_ ].*)?|nothing|untreated|false|0|なし|対照群?|.*なし"
-_HOUSEHOLD = r"household|family|^hh|^home$|^account$|世帯"
 _OPTED_IN = r"(re)?[-_ ]?subscribed?|opt(ed)?[-_ ]?in|consent(ed)?|active|再開"
 _PROPENSITY = r"^p$|propensity|probab"
-
-
-@dataclass(frozen=True)
-class NamedSources:
-    """The tables, and the columns that the user has named."""
-
-    history: str | None = None
-    audience: str | None = None
-    outcomes: str | None = None
-    exclude: str | None = None
-    id: str | None = None
-    arm: str | None = None
-    outcome: str | None = None
-    control: str | None = None
-    timezone: str | None = None
-    time: str | None = None
-    amount: str | None = None
-    cluster: str | None = None
 
 
 @dataclass(frozen=True)
@@ -55,19 +34,12 @@ class Draft:
     todo: list[str]
 
 
-def draft(server: Server, name: str, given: NamedSources) -> Draft:
-    if not (given.history or given.audience):
-        raise UpliftError("Show it a table: --history for past campaigns, --audience, or both.")
-    with read_tables(server) as tables:
-        return _Drafter(tables, given).draft(name)
-
-
-class _Drafter:
+class Drafter:
     def __init__(self, found: Tables, given: NamedSources) -> None:
-        self.reader, self.given = found.snapshot, given
+        self.tables, self.reader, self.given = found, found.snapshot, given
         self.history, self.audience, self.events = (
             found.source(text) if text else None
-            for text in (given.history, given.audience, given.outcomes)
+            for text in (given.history or given.sends, given.audience, given.outcomes)
         )
         tables = [table for table in (self.history, self.audience) if table]
         self.main = tables[0]
@@ -75,11 +47,11 @@ class _Drafter:
         others = [self.events, found.source(given.exclude) if given.exclude else None]
         everywhere = [c for c in shared if all(t.find(c.name) for t in others if t)]
         patterns = [r"^(customer|user|member|client)?_?id$", ID_NAME, *["."] * any(others)]
-        self.id = _choose(self.main, given.id, everywhere, patterns, "id")
+        self.id = choose(self.main, given.id, everywhere, patterns, "id")
         self.todo: list[str] = []
         self.roles = {self.id: "it is the id"}
         if given.cluster:
-            self.roles[self.main.column(given.cluster)] = "it is the cluster"
+            self.roles[(self.audience or self.main).column(given.cluster)] = "it is the cluster"
         if opt_outs := others[1]:
             self._refuse_consent_log(opt_outs)
         self.arms: dict[str, int] = {}
@@ -88,21 +60,21 @@ class _Drafter:
     def draft(self, name: str) -> Draft:
         history = self._history(self.history) if self.history else []
         features, left_out = self._features()
-        if not features:
-            raise UpliftError(f"No column can be a feature: {_reasons(left_out)}.")
+        if not (features or self.given.events):
+            raise UpliftError(f"No column can be a feature: {reasons(left_out)}.")
         zone = self.given.timezone
         lines = [
-            f"name = {_text(name)}",
-            f"id = {_text(self.id.name)}",
+            f"name = {toml(name)}",
+            f"id = {toml(self.id.name)}",
             "features = [  # as they were before each campaign, never after",
-            *(f"    {_text(feature)}," for feature in features),
-            *(f"    # {_text(feature)}: left out, {why}" for feature, why in left_out.items()),
+            *(f"    {toml(feature)}," for feature in features),
+            *(f"    # {toml(feature)}: left out, {why}" for feature, why in left_out.items()),
             "]",
-            f"control = {_text(self.control)}" if self.control else '# control = "..."  # required',
-            f"timezone = {_text(zone)}"
+            f"control = {toml(self.control)}" if self.control else '# control = "..."  # required',
+            f"timezone = {toml(zone)}"
             if zone
             else '# timezone = "Asia/Tokyo"  # for schedules and dates',
-            *([f"cluster = {_text(self.given.cluster)}"] if self.given.cluster else []),
+            *([f"cluster = {toml(self.given.cluster)}"] if self.given.cluster else []),
             *history,
             "",
             *self._audience(),
@@ -110,6 +82,7 @@ class _Drafter:
             "[outcome]",
             "value = 1.0  # margin per unit of outcome",
             *self._events(),
+            *self._logs(),
         ]
         empty = [arm for arm in self.arms if arm != self.control and NO_LABEL.fullmatch(arm)]
         if empty:
@@ -119,7 +92,7 @@ class _Drafter:
             )
         for label in [arm for arm in self.arms if arm not in (self.control, *empty)] or ["offer"]:
             redemption = "cost_per_conversion = 1.0" if self.yes_no else "discount = 0.10"
-            lines += ["", f"[arms.{_text(label)}]", "cost = 0.0  # per contact", f"# {redemption}"]
+            lines += ["", f"[arms.{toml(label)}]", "cost = 0.0  # per contact", f"# {redemption}"]
         lines += ["", "[campaign]", "# budget = 5000", "holdout = 0.10", "explore = 0.05"]
         lines += ["# approval = true  # campaigns wait as drafts", "", "# [schedule]"]
         lines += ['# cron = "0 6 * * 1"', ""]
@@ -131,27 +104,15 @@ class _Drafter:
     def _history(self, source: Source) -> list[str]:
         own = [c for c in source.columns if c != self.id and c.kind not in ("time", "other")]
         own = [c for c in own if not (self.audience and self.audience.find(c.name))] or own
-        few = [c for c in own if c.kind != "float" and 2 <= len(self._labels(source, c)) <= 32]
-        named = [c for c in few if c.kind == "text" and self._control_in(source, c)]
-        self.arm = _choose(
-            source, self.given.arm, named if len(named) == 1 else few, [r"^arm$", _ARM, "."], "arm"
-        )
+        few = self._find_arm(source, own)
         numeric = [c for c in own if c != self.arm and (c.kind != "text" or c in few)]
         numeric = [c for c in numeric if not re.search(_PROPENSITY, c.name, re.I)]
-        self.outcome = _choose(source, self.given.outcome, numeric, [_OUTCOME, "."], "outcome")
-        self.roles |= {self.arm: "it is the arm", self.outcome: "it is the outcome"}
-        rows = self.reader.table(
-            f"SELECT {self.arm.label()} AS arm, count(*) AS n, "
-            f"bool_and(({self.outcome.number()}) IN (0, 1)) AS yes_no FROM {source.sql} "
-            f"WHERE {self.arm.label()} IS NOT NULL GROUP BY 1 ORDER BY 1 LIMIT 33"
+        self.outcome = choose(source, self.given.outcome, numeric, [_OUTCOME, "."], "outcome")
+        self.roles[self.outcome] = "it is the outcome"
+        [found] = self.reader.table(
+            f"SELECT bool_and(({self.outcome.number()}) IN (0, 1)) AS yes_no FROM {source.sql}"
         ).to_pylist()
-        self.arms, self.yes_no = {r["arm"]: r["n"] for r in rows}, all(r["yes_no"] for r in rows)
-        self.control = self.given.control or self._control_in(source, self.arm) or ""
-        self.todo.append(
-            f"Check that {self.control!r} is the control, the reference arm."
-            if self.control
-            else f"Set control to one of {listing(self.arms)}, and remove its [arms] section."
-        )
+        self.yes_no = bool(found["yes_no"])
         logged = [
             c
             for c in own
@@ -161,23 +122,50 @@ class _Drafter:
         return [
             "",
             "[history]",
-            f"source = {_text(self.given.history)}",
-            f"arm = {_text(self.arm.name)}",
-            f"outcome = {_text(self.outcome.name)}",
+            f"source = {toml(self.given.history)}",
+            f"arm = {toml(self.arm.name)}",
+            f"outcome = {toml(self.outcome.name)}",
             "# With neither of the next two, each row's chance of its arm is estimated.",
             "# randomized = true  # a plain A/B test",
-            f"# propensity = {_text(logged[0].name if logged else 'p')}  # of its own arm",
+            f"# propensity = {toml(logged[0].name if logged else 'p')}  # of its own arm",
             '# experiment = "test_name"  # pooled tests whose splits or base rates differ',
         ]
 
+    def _find_arm(self, source: Source, own: list[Column]) -> list[Column]:
+        """Sets the arm, its labels and the control. Returns the columns with few values."""
+        few = [c for c in own if c.kind != "float" and 2 <= len(self._labels(source, c)) <= 32]
+        named = [c for c in few if c.kind == "text" and self._control_in(source, c)]
+        options = named if len(named) == 1 else few
+        self.arm = choose(source, self.given.arm, options, [r"^arm$", _ARM, "."], "arm")
+        self.roles[self.arm] = "it is the arm"
+        rows = self.reader.table(
+            f"SELECT {self.arm.label()} AS arm, count(*) AS n FROM {source.sql} "
+            f"WHERE {self.arm.label()} IS NOT NULL GROUP BY 1 ORDER BY 1 LIMIT 33"
+        ).to_pylist()
+        self.arms = {row["arm"]: row["n"] for row in rows}
+        self.control = self.given.control or self._control_in(source, self.arm) or ""
+        self.todo.append(
+            f"Check that {self.control!r} is the control, the reference arm."
+            if self.control
+            else f"Set control to one of {listing(self.arms)}, and remove its [arms] section."
+        )
+        return few
+
+    def _logs(self) -> list[str]:
+        return []
+
     def _features(self) -> tuple[list[str], dict[str, str]]:
-        candidates = [column for column in self.main.columns if column not in self.roles]
+        candidates = [
+            column
+            for column in self.main.columns
+            if column.name not in {c.name for c in self.roles}
+        ]
         left_out = {c.name: why for c in candidates if (why := self._unreadable(c))}
         usable = [column for column in candidates if column.name not in left_out]
         if not usable:
             return [], left_out
         select = [column.feature() for column in usable]
-        if self.history:
+        if self.given.history:
             select += [self.arm.label(), self.outcome.number()]
         [count] = self.reader.table(f"SELECT count(*) AS n FROM {self.main.sql}").to_pylist()
         rows = self.reader.table(
@@ -186,15 +174,15 @@ class _Drafter:
             f"WHERE {key_of(self.id.label())} % {count['n'] // _SAMPLE_ROWS + 1} = 0"
         )
         table = as_table(pa.table(rows.columns[: len(usable)], names=[c.name for c in usable]))
-        left_out |= {c.name: why for c in usable if (why := _useless(c, table[c.name]))}
-        if homes := [c.name for c in usable if _groups_customers(c, table[c.name])]:
+        left_out |= {c.name: why for c in usable if (why := useless(c, table[c.name]))}
+        if homes := [c.name for c in usable if groups_customers(c, table[c.name])]:
             left_out |= dict.fromkeys(homes, "it looks like a household's number")
             self.todo.append(
                 f"Does {listing(homes)} group customers who share a mailbox or a basket? If so, "
-                f"set cluster = {_text(homes[0])}; if it is a measurement, add it to features."
+                f"set cluster = {toml(homes[0])}; if it is a measurement, add it to features."
             )
         table = table.drop_columns([name for name in table.column_names if name in left_out])
-        if self.history and table.num_columns:
+        if self.given.history and table.num_columns:
             arm, y = (column.to_pandas() for column in rows.columns[-2:])
             known = (np.isfinite(y) & (arm.map(arm.value_counts()) >= MIN_ARM_ROWS)).to_numpy()
             if arm[known].nunique() >= 2:
@@ -220,8 +208,8 @@ class _Drafter:
         exclude = self.given.exclude
         return [
             "[audience]",
-            f"source = {_text(self.given.audience)}",
-            f"exclude = {_text(exclude)}"
+            f"source = {toml(self.given.audience)}",
+            f"exclude = {toml(exclude)}"
             if exclude
             else '# exclude = "crm.opt_outs"  # never contacted',
         ]
@@ -233,23 +221,33 @@ class _Drafter:
         times = [c for c in self.events.columns if c.is_date]
         if not times:
             raise UpliftError(f"{self.events.name} has no date or timestamp column.")
-        time = _choose(self.events, self.given.time, times, ["."], "time")
+        time = choose(self.events, self.given.time, times, ["."], "time")
         if time.type != "timestamptz" and not self.given.timezone:
             self.todo.append(f"Set timezone: {time.name!r} has no zone.")
-        self.todo.append("Set outcome.window_days to the history's outcome window.")
-        numbers = [c for c in self.events.columns if c.kind in ("float", "numeric", "integer")]
-        amounts = [c for c in numbers if not re.search(ID_NAME, c.name) and c.name != self.id.name]
+        self.todo.append(
+            "Set outcome.window_days to "
+            + (
+                "the history's outcome window."
+                if self.given.history
+                else "how long a contact has an effect."
+            )
+        )
+        amounts = self._amounts(self.events)
         amount = '# amount = "total"'
         if self.given.amount or not self.yes_no:
-            column = _choose(self.events, self.given.amount, amounts, ["."], "amount")
-            amount = f"amount = {_text(column.name)}"
+            column = choose(self.events, self.given.amount, amounts, ["."], "amount")
+            amount = f"amount = {toml(column.name)}"
         return [
-            f"source = {_text(self.given.outcomes)}",
-            f"time = {_text(time.name)}",
+            f"source = {toml(self.given.outcomes)}",
+            f"time = {toml(time.name)}",
             "window_days = 14",
             f"{amount}  # to sum, not count",
             "# avoid = true  # the event is bad, such as churn",
         ]
+
+    def _amounts(self, source: Source) -> list[Column]:
+        numbers = [c for c in source.columns if c.kind in ("float", "numeric", "integer")]
+        return [c for c in numbers if not re.search(ID_NAME, c.name) and c.name != self.id.name]
 
     def _refuse_consent_log(self, source: Source) -> None:
         """In a log of leaving and coming back, only a customer's last row says where they stand."""
@@ -274,53 +272,3 @@ class _Drafter:
             label for label in self._labels(source, column) if re.fullmatch(_CONTROL, label, re.I)
         ]
         return found[0] if len(found) == 1 else None
-
-
-def _groups_customers(column: Column, values: pa.ChunkedArray) -> bool:
-    """By its name, or as a counter that a few customers share each value of."""
-    counts = pc.value_counts(values.drop_null()).field("counts").to_numpy()
-    if len(counts) < 50 or column.kind not in ("integer", "text"):
-        return False
-    if re.search(_HOUSEHOLD, column.name, re.I):
-        return True
-    if column.kind != "integer" or not 1.1 <= counts.mean() <= 6 or counts.max() > 20:
-        return False
-    return bool(len(counts) > 0.9 * np.ptp(values.drop_null().to_numpy()))
-
-
-def _useless(column: Column, values: pa.ChunkedArray) -> str | None:
-    different = len(values.unique())
-    if different < 2:
-        return "it has only one value"
-    unique = different > max(0.9 * (len(values) - values.null_count), 50)
-    id_like = re.search(ID_NAME, column.name) and column.kind == "integer" and different > 50
-    if column.kind == "uuid" or id_like or (unique and column.kind == "text"):
-        return "it looks like an id"
-    return None
-
-
-def _choose(
-    source: Source, named: str | None, options: Sequence[Column], patterns: list[str], role: str
-) -> Column:
-    """The named column, else the only one that the first fitting pattern finds."""
-    if named:
-        return source.column(named)
-    for pattern in patterns:
-        if found := [
-            c for c in options if re.search(pattern, c.name, 0 if pattern is ID_NAME else re.I)
-        ]:
-            if len(found) == 1:
-                return found[0]
-            options = found
-            break
-    names = listing(column.name for column in options or source.columns)
-    raise UpliftError(f"Which column is the {role}? Name it with --{role}: perhaps {names}.")
-
-
-def _reasons(left_out: dict[str, str]) -> str:
-    return "; ".join(f"{name!r}: {why}" for name, why in left_out.items()) or "there are no others"
-
-
-def _text(value: str | None) -> str:
-    """A TOML string, whose escapes are JSON's."""
-    return json.dumps(value, ensure_ascii=False)

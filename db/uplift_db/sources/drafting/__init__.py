@@ -1,0 +1,1 @@
+"""`init`: drafting a program file from the tables that it is shown."""

@@ -1,0 +1,1 @@
+"""From raw logs to what a model learns from: features and outcomes as of each decision."""
