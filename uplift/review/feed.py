@@ -91,9 +91,12 @@ def _usual(sums: Array) -> Array:
     The lower quartile passes over a holiday peak, and the overall median over a weekly spike.
     """
     weeks = np.append(sums, np.full(-len(sums) % _WEEK, np.nan)).reshape(-1, _WEEK)
-    table = pd.DataFrame(weeks)
-    others = [table.drop(index=week).quantile(0.25).to_numpy() for week in range(len(table))]
-    return np.minimum(np.nan_to_num(np.concatenate(others)[: len(sums)]), np.nanmedian(sums))
+    # For each week, the others' figures in order, unknown ones last.
+    others = np.sort(np.where(np.eye(len(weeks), dtype=bool)[:, :, None], np.nan, weeks), axis=1)
+    place = (np.isfinite(others).sum(axis=1, keepdims=True) - 1).clip(0) / 4
+    low, high = (np.take_along_axis(others, f(place).astype(int), 1) for f in (np.floor, np.ceil))
+    quartile = low + (high - low) * (place % 1)
+    return np.minimum(np.nan_to_num(quartile.ravel()[: len(sums)]), np.nanmedian(sums))
 
 
 @dataclass(frozen=True)
