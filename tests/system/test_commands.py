@@ -5,12 +5,14 @@ import os
 import shlex
 import subprocess
 import tomllib
+from datetime import UTC, date, datetime
 from pathlib import Path
 
 import pytest
 
 from support import ROOT, UPLIFT, Shop, blocks, command
 from uplift.program.settings import Program
+from uplift.simulate.retailer import Retailer
 from uplift_db.database import Database
 from uplift_db.postgres import embedded
 from uplift_flows.context import Context
@@ -76,16 +78,18 @@ def test_hillstrom_goes_through_the_manuals_steps(served, url, public_data, tmp_
 
 @pytest.mark.xdist_group("served")
 def test_your_own_data_goes_through_the_manuals_steps(served, shop, url, tmp_path):
-    shop.open(1000)
-    for table, name in (("tests", "coupon_tests"), ("customers", "customers")):
-        frame = shop.sql(f"SELECT * FROM {table}").rename(
-            columns={"id": "customer_id", "y": "bought"}
-        )
+    retailer = Retailer(1500, datetime(2025, 1, 6, tzinfo=UTC), seed=0)
+    retailer.advance(100)
+    retailer.run_test("winter")
+    retailer.advance(20)
+    customers = retailer.customers().assign(joined_at=date(2024, 1, 1))
+    for name, frame in {"customers": customers, "sends": retailer.sends, "orders": retailer.orders}.items():
         frame.to_csv(tmp_path / f"{name}.csv", index=False)
-    (tmp_path / "orders.csv").write_text("customer_id,ordered_at\n1,2025-01-01 09:00\n")
     follow("docs/your-data.md", served.env | {"UPLIFT_DATABASE_URL": url}, tmp_path)
     exported = (tmp_path / "list.csv").read_text().splitlines()[1:]
     assert len(exported) == len(shop.sql(SENDER.format("spring"))) > 0
+    shop.sql(f"DELETE FROM crm.sends WHERE variant = 'none'; {blocks('docs/your-data.md', 'sql')[0]}")
+    assert shop.one("SELECT count(*) FROM crm.sends_and_controls") == 1500
 
 
 @pytest.mark.parametrize("page", PAGES, ids=str)
