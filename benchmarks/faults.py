@@ -18,7 +18,7 @@ from pathlib import Path
 from harness import UPLIFT, sql, workspace
 from shapes import Shape
 from uplift.errors import UpliftError
-from uplift.program.reading import read_program
+from uplift.program.reading import read_definition
 from uplift_db.database import Database
 from uplift_db.postgres import embedded
 from uplift_flows.context import Context
@@ -40,7 +40,7 @@ class Trial:
     def __init__(self, home: Path, database: Database, audience: int = 60_000) -> None:
         self.home, self.database, self.audience = home, database, audience
         self.context, self.clock = Context(database), datetime(2001, 1, 1, tzinfo=UTC)
-        self.program = read_program(
+        self.program = read_definition(
             Shape(3000, audience, numbers=5).create(database, home, "faults")
         )
         apply(self.context, self.program)

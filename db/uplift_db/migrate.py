@@ -1,11 +1,13 @@
 """Creating and upgrading the schema, and refusing one that this release does not know."""
 
+import tomllib
 from pathlib import Path
 
 import sqlalchemy as sa
 
 from uplift.errors import UpliftError
 from uplift_db.postgres.server import Server
+from uplift_db.postgres.sql import literal, verbatim
 
 _FOLDER = Path(__file__).parent / "migrations"
 REVISIONS = sorted(path.stem for path in (_FOLDER / "versions").glob("[0-9]*.py"))
@@ -37,6 +39,16 @@ def upgrade(store: Server) -> str:
         config.set_main_option("script_location", str(_FOLDER).replace("%", "%%"))
         command.upgrade(config, "head")
     return REVISIONS[-1]
+
+
+def run_files(connection: sa.Connection, migration: Path, suffixes: list[str]) -> None:
+    """Run the SQL that lies beside a migration, then set the comments in its `.toml`."""
+    for suffix in suffixes:
+        verbatim(connection, migration.with_suffix(suffix).read_text("utf-8"))
+    for view, comments in tomllib.loads(migration.with_suffix(".toml").read_text("utf-8")).items():
+        for column, text in comments.items():
+            subject = f"VIEW uplift.{view}" if column == "_" else f"COLUMN uplift.{view}.{column}"
+            verbatim(connection, f"COMMENT ON {subject} IS {literal(text)}")
 
 
 def _revision(connection: sa.Connection) -> str | None:

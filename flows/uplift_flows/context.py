@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from uplift.campaign.lifecycle import Campaign, Origin
 from uplift.events import Event
+from uplift.program.portfolio import Portfolio
 from uplift.program.settings import IdMatch, Program
 from uplift_db.database import Database
-from uplift_db.store import campaigns, outbox, programs
+from uplift_db.store import campaigns, outbox, portfolios, programs
 from uplift_db.store.lineage import Lineage
 
 if TYPE_CHECKING:
@@ -28,11 +29,17 @@ def _directly(name: str, work: Callable[[], T], /) -> T:
     return work()
 
 
+def _unscheduled(definition: Program | Portfolio, moment: datetime) -> None:
+    return None
+
+
 @dataclass(frozen=True)
 class Context:
     database: Database
     stage: Stages = _directly
     flow_run_id: str | None = None
+    ticks: Callable[[Program | Portfolio, datetime], Iterator[datetime] | None] = _unscheduled
+    """When a schedule runs after a time. Only the flows can read cron."""
 
     @property
     def lineage(self) -> Lineage:
@@ -44,6 +51,13 @@ class Context:
 
     def program(self, name: str, version: int | None = None) -> Program:
         return self.applied(name, version).program
+
+    def portfolio(self, name: str) -> portfolios.AppliedPortfolio | None:
+        with self.database.begin() as connection:
+            return portfolios.find(connection, name)
+
+    def definition(self, name: str) -> Program | Portfolio:
+        return found.portfolio if (found := self.portfolio(name)) else self.program(name)
 
     def trained_for(self, name: str, version: int) -> Program:
         with self.database.begin() as connection:

@@ -35,7 +35,7 @@ def score(program: str) -> dict[str, Any]:
     """Refresh uplift.scores and preview the decision. Commits to nothing.
 
     Args:
-        program: The program's name.
+        program: The name of a program or a portfolio.
     """
     from uplift_flows.steps.score import score as step
 
@@ -52,7 +52,7 @@ def target(
     """Decide, randomize, freeze and publish a campaign.
 
     Args:
-        program: The program's name.
+        program: The name of a program or a portfolio.
         as_of: When the list is made. Leave empty for now.
         campaign: The campaign's name. Leave empty for the date.
         budget: A budget for this campaign, in place of the program's.
@@ -94,7 +94,7 @@ def review(
     """Compare realized with predicted lift, for every campaign that is due.
 
     Args:
-        program: The program's name.
+        program: The name of a program or a portfolio.
         as_of: The time to judge what is due by. Leave empty for now.
         campaign: Review only this campaign; also repeats an invalid review.
         again: Replace that campaign's review, whatever its verdict, after late or mended rows.
@@ -102,11 +102,14 @@ def review(
     """
     from uplift_flows.steps.review import review as step
 
-    return execute(
-        "review",
-        program,
-        lambda context: step(context, program, as_of, campaign, again, trust_feed),
-    )
+    def run(context: Context) -> Result:
+        if (portfolio := context.portfolio(program)) and not (campaign or again or trust_feed):
+            from uplift_flows.steps.together import review_together
+
+            return review_together(context, portfolio, as_of)
+        return step(context, program, as_of, campaign, again, trust_feed)
+
+    return execute("review", program, run)
 
 
 @flow
@@ -114,19 +117,21 @@ def cycle(program: str, as_of: datetime | None = None) -> dict[str, Any]:
     """Review what is due, retrain if there is new evidence, and target.
 
     Args:
-        program: The program's name.
+        program: The name of a program or a portfolio.
         as_of: The time to run as of. Leave empty for now.
     """
     from uplift_flows.steps.cycle import cycle as step
+    from uplift_flows.steps.together import cycle_together
 
     def unless_stale(context: Context) -> Result:
-        if not (found := deployed_run()):
-            return step(context, program, as_of)
-        run, deployment = found
-        skipped = schedules.skipped(
-            context.program(program), run, deployment, context.database.now()
-        )
-        return skipped or step(context, program, as_of, run.expected_start_time)
+        tick = None
+        if found := deployed_run():
+            tick, now = found[0].expected_start_time, context.database.now()
+            if skipped := schedules.skipped(context.definition(program), *found, now):
+                return skipped
+        if portfolio := context.portfolio(program):
+            return cycle_together(context, portfolio, as_of, tick)
+        return step(context, program, as_of, tick)
 
     return execute("cycle", program, unless_stale)
 
@@ -182,3 +187,4 @@ def void(
 
 FLOWS: list[Flow[Any, Any]] = [cancel, cycle, review, approve, target, train, score, record, void]
 """Deployed in this order, the most needed first, in case Prefect allows only so many."""
+PORTFOLIO_FLOWS: list[Flow[Any, Any]] = [cycle, review, target, score]

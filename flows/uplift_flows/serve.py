@@ -14,8 +14,10 @@ import psutil
 from filelock import FileLock, Timeout
 
 from uplift.errors import UpliftError
+from uplift.program.portfolio import Portfolio
+from uplift.program.settings import Program
 from uplift_db.database import Database
-from uplift_db.store import programs
+from uplift_db.store import portfolios, programs
 from uplift_flows import opt_outs
 from uplift_flows.context import Context
 from uplift_flows.orchestration import prefect_settings
@@ -72,7 +74,7 @@ class _Service:
         self.heavy = runners.Lane("uplift", _HEAVY_RUNS)
         self.quick = runners.Lane("uplift-quick", _QUICK_RUNS)
         self.lanes = [] if work_pool else [self.heavy, self.quick]
-        self.registered: dict[str, programs.Applied] = {}
+        self.registered: dict[str, tuple[Program | Portfolio, int]] = {}
         self.watched: set[str] = set()
 
     def __enter__(self) -> "_Service":
@@ -91,25 +93,31 @@ class _Service:
     def look_for_programs(self) -> None:
         with Database.from_environment().begin() as connection:
             names = programs.names(connection)
-        for name in (name for name in names if name not in self.watched):
+            shared = [each.portfolio.name for each in portfolios.every(connection)]
+        for name in (name for name in (*names, *shared) if name not in self.watched):
             self.watched.add(name)
-            self._repeat(
-                f"Reading the opt-outs of {name!r}", partial(_refresh, name), OPT_OUT_SECONDS
-            )
+            if name in names:
+                self._repeat(
+                    f"Reading the opt-outs of {name!r}", partial(_refresh, name), OPT_OUT_SECONDS
+                )
             self._repeat(f"Registering {name!r}", partial(self._register, name), _POLL_SECONDS)
 
     def _register(self, name: str) -> None:
-        from uplift_flows.flows import FLOWS
+        from uplift_flows.flows import FLOWS, PORTFOLIO_FLOWS
         from uplift_flows.orchestration import deployments
 
         with Database.from_environment().begin() as connection:
-            applied = programs.find(connection, name)
+            own, shared = programs.find(connection, name), portfolios.find(connection, name)
+        applied: tuple[Program | Portfolio, int] | None = (
+            (own.program, own.version) if own else None
+        )
+        applied = (shared.portfolio, shared.version) if shared else applied
         if applied is None or self.registered.get(name) == applied:
             return
         refused = []
-        for flow in FLOWS:
+        for flow in PORTFOLIO_FLOWS if shared else FLOWS:
             try:
-                deployment = deployments.register(flow, applied, self.work_pool)
+                deployment = deployments.register(flow, *applied, self.work_pool)
             except UpliftError as error:
                 refused.append(error)
             else:

@@ -1,14 +1,14 @@
 import pytest
 
 from uplift import UpliftError
-from uplift.program.reading import read_program
+from uplift.program.reading import read_definition
 
 MINIMAL = 'name = "p"\nid = "id"\nfeatures = ["a"]\ncontrol = "none"\n'
 
 
 def read(tmp_path, text):
     (path := tmp_path / "p.toml").write_text(text)
-    return read_program(path)
+    return read_definition(path)
 
 
 def test_every_problem_is_reported_at_once_with_near_names(tmp_path):

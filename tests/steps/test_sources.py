@@ -8,7 +8,7 @@ import pytest
 from support import day, new_database
 from uplift import UpliftError
 from uplift.errors import Interrupted
-from uplift.program.reading import read_program
+from uplift.program.reading import read_definition
 from uplift_db.database import Database
 from uplift_db.postgres.snapshot import snapshot
 from uplift_db.sources.drafting.draft import draft
@@ -202,7 +202,7 @@ def test_a_drafted_program_applies_and_says_what_it_left_out(shop, tmp_path):
     }
     assert all(why in found.left_out[name] for name, why in reasons.items())
     (path := tmp_path / "p.toml").write_text(found.text)
-    apply(shop.context, read_program(path))
+    apply(shop.context, read_definition(path))
     assert shop.run(train).data["live"]
 
 

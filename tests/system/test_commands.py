@@ -83,12 +83,18 @@ def test_your_own_data_goes_through_the_manuals_steps(served, shop, url, tmp_pat
     retailer.run_test("winter")
     retailer.advance(20)
     customers = retailer.customers().assign(joined_at=date(2024, 1, 1))
-    for name, frame in {"customers": customers, "sends": retailer.sends, "orders": retailer.orders}.items():
+    for name, frame in {
+        "customers": customers,
+        "sends": retailer.sends,
+        "orders": retailer.orders,
+    }.items():
         frame.to_csv(tmp_path / f"{name}.csv", index=False)
     follow("docs/your-data.md", served.env | {"UPLIFT_DATABASE_URL": url}, tmp_path)
     exported = (tmp_path / "list.csv").read_text().splitlines()[1:]
     assert len(exported) == len(shop.sql(SENDER.format("spring"))) > 0
-    shop.sql(f"DELETE FROM crm.sends WHERE variant = 'none'; {blocks('docs/your-data.md', 'sql')[0]}")
+    shop.sql(
+        f"DELETE FROM crm.sends WHERE variant = 'none'; {blocks('docs/your-data.md', 'sql')[0]}"
+    )
     assert shop.one("SELECT count(*) FROM crm.sends_and_controls") == 1500
 
 

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from support import ROOT, UPLIFT, Shop, blocks, day, eventually, new_database, on_server, running
 from uplift import UpliftError
 from uplift.program import stored
+from uplift.program.settings import Program
 from uplift_db import migrate
 from uplift_db.database import Database
 from uplift_db.postgres import embedded
@@ -82,7 +83,7 @@ def test_the_declared_tables_are_those_that_the_migrations_make(shop):
 
 def test_a_stored_program_is_upgraded_format_by_format(cold, monkeypatch):
     renamed = [lambda definition: definition | {"control": definition["control"].upper()}]
-    monkeypatch.setattr(stored, "UPGRADES", renamed)
+    monkeypatch.setitem(stored.UPGRADES, Program, renamed)
     assert cold.context.program("p").control == "NONE"
     cold.apply(history=None, control="nothing")
     assert cold.context.program("p").control == "nothing"

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +17,7 @@ _TWIN_SHARE, _FEWEST_TWINS = 0.01, 10
 """More ids than this that differ only in case or zeros are a scheme; fewer are typing."""
 _COMMON_SHARE = 0.005
 """A pattern rarer than this is no part of a spelling."""
+_SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
 
 
 def match_rule(customers: int, twins: int, addresses: bool) -> IdMatch:
@@ -30,6 +32,15 @@ class Keys:
     def __init__(self, keys: Sequence[Array]) -> None:
         self.sorted = np.concatenate([np.zeros(0, np.int64), *keys])
         self.sorted.sort()
+
+    def count(self, keys: Array) -> Array:
+        """How often each is in the set."""
+        found = np.zeros(len(keys), np.int64)
+        if len(self.sorted):
+            order = np.argsort(keys)
+            first, end = (np.searchsorted(self.sorted, keys[order], side) for side in _SIDES)
+            found[order] = end - first
+        return found
 
     def holds(self, keys: Array) -> Array:
         found = np.zeros(len(keys), bool)

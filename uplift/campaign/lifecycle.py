@@ -67,6 +67,10 @@ class Campaign:
     """None until its list is offered to the sender."""
     closed_at: datetime | None = None
     """When its list was taken from the sender."""
+    channels: list[str | None] = field(default_factory=list)
+    """Of each arm; empty for a campaign of the first release."""
+    portfolio: str | None = None
+    portfolio_version: int | None = None
     wave: int = 0
     waves: int = 1
     n_audience: int
@@ -103,6 +107,13 @@ class Campaign:
     def reserves_customers(self) -> bool:
         """A held draft does not, so that a campaign from mended inputs can take its place."""
         return not (self.state is State.WITHDRAWN or self.held or self.origin is Origin.BACKTEST)
+
+    @property
+    def takes_room(self) -> bool:
+        """Under a portfolio's caps and budget. A void campaign's contacts were still made."""
+        return self.reserves_customers and not (
+            self.rehearsal and self.finding and not self.finding.logged
+        )
 
     @property
     def awaits_review(self) -> bool:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, time, timedelta, tzinfo
 
 from uplift.errors import UpliftError
+from uplift.program.portfolio import Portfolio
 from uplift.program.settings import Program
 
 MOST_DAYS_AHEAD = 366
@@ -57,11 +58,11 @@ class Dates:
         )
 
 
-def in_zone(as_of: datetime, program: Program) -> datetime:
+def in_zone(as_of: datetime, program: Program | Portfolio) -> datetime:
     return as_of if as_of.tzinfo else as_of.replace(tzinfo=program.zone)
 
 
-def decision_time(as_of: datetime | None, now: datetime, program: Program) -> datetime:
+def decision_time(as_of: datetime | None, now: datetime, program: Program | Portfolio) -> datetime:
     """When a campaign is made: `as_of`, in the program's zone if it has none; else now."""
     if as_of is None:
         return now
@@ -74,5 +75,5 @@ def decision_time(as_of: datetime | None, now: datetime, program: Program) -> da
     return moment
 
 
-def default_name(moment: datetime, program: Program) -> str:
+def default_name(moment: datetime, program: Program | Portfolio) -> str:
     return moment.astimezone(program.zone).date().isoformat()

@@ -7,6 +7,7 @@ unlike adjusting one price at a time it does not stall when many units tie.
 """
 
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 from scipy import sparse
@@ -18,6 +19,19 @@ from uplift.decide.economics import first_best, pick
 _GAP = 2e-5
 _SAMPLE = 50_000
 _EXACT = 120
+
+
+class Priceable(Protocol):
+    """A problem whose units can each choose alone, once its resources have prices."""
+
+    @property
+    def limits(self) -> Array: ...
+    def __len__(self) -> int: ...
+    def take(self, units: slice) -> "Priceable": ...
+    def within(self, limits: Array) -> "Priceable": ...
+    def nothing(self) -> Array: ...
+    def choose(self, prices: Array) -> Array: ...
+    def totals(self, choice: Array) -> Array: ...
 
 
 @dataclass(frozen=True)
@@ -40,6 +54,12 @@ class Problem:
     def take(self, units: Array | slice) -> "Problem":
         profit, cost = self.profit[:, units], self.cost[:, units]
         return replace(self, profit=profit, cost=cost, size=self.size[units])
+
+    def nothing(self) -> Array:
+        return np.zeros(len(self), np.int8)
+
+    def within(self, limits: Array) -> "Problem":
+        return replace(self, limits=limits)
 
     def values(self, prices: Array) -> Array:
         fees = prices[1:] @ self.seats
@@ -105,7 +125,7 @@ def allocate(problem: Problem) -> Array:
     return choice
 
 
-def relax(problem: Problem) -> Mixture:
+def relax(problem: Priceable) -> Mixture:
     """Solve the problem as if units could be split."""
     limited = np.isfinite(problem.limits)
     shadow = np.zeros(len(limited))
@@ -114,12 +134,12 @@ def relax(problem: Problem) -> Mixture:
     if (columns[0][1:] <= problem.limits).all():
         return Mixture(np.ones(1), tried, columns[0], shadow)
     tried.append(None)
-    columns.append(problem.totals(np.zeros(len(problem), np.int8)))
+    columns.append(problem.totals(problem.nothing()))
     if len(problem) > 2 * _SAMPLE:
         sample = problem.take(evenly_spaced(len(problem), _SAMPLE))
         spare = (problem.limits - columns[1][1:]) * len(sample) / len(problem)
-        floor = sample.totals(np.zeros(len(sample), np.int8))[1:]
-        guess = relax(replace(sample, limits=floor + spare)).shadow
+        floor = sample.totals(sample.nothing())[1:]
+        guess = relax(sample.within(floor + spare)).shadow
         for prices in (0.97 * guess, 1.03 * guess):
             tried.append(prices)
             columns.append(problem.totals(problem.choose(prices)))

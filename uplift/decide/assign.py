@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from uplift.arrays import Array, scramble
-from uplift.decide.allocate import allocate
 from uplift.decide.economics import Economics, first_best, pick
 from uplift.decide.policy import Policy, Units
 from uplift.program.settings import CampaignSettings
@@ -59,6 +59,7 @@ def plan(
     settings: CampaignSettings,
     salt: tuple[object, ...],
     key: Array | None = None,
+    allowed: Array | None = None,
 ) -> Plan:
     """Share out the budget. `unit` keys each customer's cluster; `key` tells its members apart.
 
@@ -74,7 +75,12 @@ def plan(
     del draw
     baseline, uplift = baseline[order], uplift[order]
     profit = economics.profit(baseline, uplift)
-    units = Units.of(profit, economics.cost(baseline, uplift), member_of)
+    units = Units.of(
+        profit,
+        economics.cost(baseline, uplift),
+        member_of,
+        None if allowed is None else allowed[order],
+    )
     return Plan(order, member_of, profit, units, *_fit_limits(Policy(units, economics, settings)))
 
 
@@ -82,7 +88,7 @@ def randomize(plan: Plan, salt: tuple[object, ...]) -> Decisions:
     """Draw each block's arms."""
     recommended, blocks, ranked = plan.recommended, plan.blocks, plan.ranked
     rng = np.random.default_rng(scramble(np.zeros(1), *salt, "draw"))
-    arm, block = np.zeros(len(recommended), np.int8), np.zeros(len(recommended), np.int16)
+    arm, block = np.zeros(len(recommended), np.int8), np.zeros(len(recommended), np.int32)
     for index, part in enumerate(blocks):
         drawn = np.repeat(np.arange(len(part.counts), dtype=np.int8), part.counts)
         arm[part.units], block[part.units] = rng.permutation(drawn), index
@@ -133,19 +139,24 @@ def _fit_limits(policy: Policy) -> tuple[Array, list[_Block], Array]:
     limited = np.isfinite(policy.capacity)
     limits = np.append(policy.budget, policy.capacity[limited])
     nothing = problem.totals(np.zeros(len(problem), np.int8))[1:] * (1 + 1e-9)
+    extra = 0.0
     for attempt in range(200):
-        recommended = allocate(problem)
+        recommended = policy.recommend(problem, extra)
         ranked = by_profit(units.profit, recommended)
         groups = recommended[ranked]
         blocks = [
             block
             for arm in range(len(chances))
-            for block in _blocks(ranked[groups == arm], arm, chances[arm])
+            for block in _blocks_by_rule(ranked[groups == arm], arm, chances[arm], units.allowed)
         ]
         contact, seats = _costliest(blocks, units.size, policy.economics.contact)
         # Expected costs are summed from single precision; contact costs are exact.
         spend = max(contact * (1 - 1e-12), _expected(units.cost, blocks) * (1 - 1e-6))
         over = np.append(spend, seats[limited]) - limits
+        if short := _short_of_minimum(blocks, units.size, policy.economics):
+            extra += short
+            if over.max() <= 0:
+                continue
         if over.max() <= 0 or not any(block.counts[1:].any() for block in blocks):
             break
         tighter = problem.limits - np.maximum(over, 0) * 1.3**attempt
@@ -157,6 +168,34 @@ def _fit_limits(policy: Policy) -> tuple[Array, list[_Block], Array]:
             chances += np.diag(explored.sum(axis=1)) - explored
         problem = replace(problem, limits=np.maximum(tighter, nothing))
     return recommended, blocks, ranked
+
+
+def _short_of_minimum(blocks: list[_Block], size: Array, economics: Economics) -> float:
+    """The most by which an arm could miss its minimum, as a share, if small clusters drew it."""
+    shares = [
+        1
+        - sum(
+            np.sort(size[block.units])[: block.counts[arm]].sum(dtype=np.float64)
+            for block in blocks
+        )
+        / least
+        for arm, least in economics.minimum.items()
+    ]
+    return float(max([0, *shares]))
+
+
+def _blocks_by_rule(
+    units: Array, recommended: int, chances: Array, allowed: Array | None
+) -> list[_Block]:
+    """Those who may not get an arm are not explored on it, and are drawn apart."""
+    if allowed is None:
+        return _blocks(units, recommended, chances)
+    blocks, masks = [], allowed[units]
+    for mask in pd.unique(masks):
+        own = chances * (mask >> np.arange(len(chances)) & 1)
+        own[recommended] += 1 - own.sum()
+        blocks += _blocks(units[masks == mask], recommended, own)
+    return blocks
 
 
 def _blocks(units: Array, recommended: int, chances: Array) -> list[_Block]:

@@ -1,6 +1,7 @@
 """What each arm costs and earns, and the four kinds of customer."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -20,11 +21,13 @@ class Economics:
     per_outcome: Array
     capacity: Array
     send: list[bool]
+    minimum: Mapping[int, int] = field(default_factory=dict)
+    """The fewest customers on an arm, by its position."""
 
     @classmethod
     def of(cls, program: Program, labels: list[str] | None = None) -> "Economics":
         """For the program's arms, or for `labels`, of which those it does not list are free."""
-        labels = labels or [program.control, *program.treatments]
+        labels = labels or program.labels
         arms = [program.arms.get(label, Arm()) for label in labels]
         return cls(
             labels,
@@ -32,7 +35,8 @@ class Economics:
             np.array([arm.cost for arm in arms]),
             np.array([arm.cost_per_conversion + arm.discount for arm in arms]),
             np.array([np.inf if arm.capacity is None else arm.capacity for arm in arms]),
-            [index > 0 if arm.send is None else arm.send for index, arm in enumerate(arms)],
+            [program.is_contact(label) for label in labels],
+            {index: arm.minimum for index, arm in enumerate(arms) if arm.minimum},
         )
 
     def net(self, outcome: Array, arm: Array | int) -> Array:

@@ -1,7 +1,8 @@
 """What a campaign would earn at each budget, and what its holdout could detect."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from uplift.arrays import Array
 from uplift.decide.allocate import allocate
 from uplift.decide.economics import Economics, pick
 from uplift.decide.policy import Policy, Units
-from uplift.estimate import Z, effective_size
+from uplift.estimate import Estimate, Z, effective_size
 from uplift.learn.evidence.drift import Drift
 from uplift.program.settings import CampaignSettings
 
@@ -49,6 +50,10 @@ class Preview:
     single_arm_profit: float
     power: Power
     curve: pd.DataFrame
+    rule_costs: dict[str, float] = field(default_factory=dict)
+    """The profit that each of the arms' rules gives up, by its key in the program file."""
+    baselines: dict[str, Estimate] = field(default_factory=dict)
+    """The policy's profit less each baseline's, both with no holdout or exploration."""
 
 
 @dataclass(frozen=True)
@@ -70,11 +75,17 @@ def preview(
     economics: Economics,
     settings: CampaignSettings,
     variance: Array,
+    allowed: Array | None = None,
+    baselines: Mapping[str, Array] | None = None,
+    effect_se: float = 0.0,
 ) -> Preview:
-    """From a random sample of whole units, in random order, that stands for `n_audience`."""
+    """From a random sample of whole units, in random order, that stands for `n_audience`.
+
+    `baselines` gives each one's arm per customer. `effect_se` is that of the average effect.
+    """
     scale = len(baseline) / n_audience
     units = Units.of(
-        economics.profit(baseline, uplift), economics.cost(baseline, uplift), member_of
+        economics.profit(baseline, uplift), economics.cost(baseline, uplift), member_of, allowed
     )
     policy = Policy(units, economics, settings, scale)
     problem, chances = policy.problem(), policy.chances
@@ -83,7 +94,7 @@ def preview(
     def totals(choice: Array) -> tuple[float, float]:
         return problem.totals(choice)[1] / scale, float(pick(earned, choice).sum() / scale)
 
-    choice = allocate(problem)
+    choice = policy.recommend(problem)
     # Charging a price per unit of cost, with no budget, traces the frontier.
     unlimited = replace(problem, limits=np.append(np.inf, problem.limits[1:]))
     extra = problem.cost - problem.cost[0]
@@ -124,6 +135,57 @@ def preview(
             settings.holdout,
         ),
         curve=pd.DataFrame(sorted({*points, (cost, profit)}), columns=["budget", "profit"]),
+        rule_costs={
+            key: max(_earned(freer) - _earned(policy), 0)
+            for key, freer in _without_each_rule(policy)
+        },
+        baselines={
+            name: _gain(economics, baseline, uplift, recommended, theirs, scale, effect_se)
+            for name, theirs in (baselines or {}).items()
+        },
+    )
+
+
+def _earned(policy: Policy) -> float:
+    choice = policy.recommend(policy.problem())
+    return float(
+        pick(np.nan_to_num(policy.units.profit), choice)
+        @ policy.chances.diagonal()[choice]
+        / policy.scale
+    )
+
+
+def _without_each_rule(policy: Policy) -> Iterator[tuple[str, Policy]]:
+    units, economics = policy.units, policy.economics
+    for arm, label in enumerate(economics.labels):
+        if units.allowed is not None and not units.may_get(arm).all():
+            yield (
+                f"arms.{label}.eligible",
+                replace(policy, units=replace(units, allowed=units.allowed | 1 << arm)),
+            )
+        if arm in economics.minimum:
+            others = {other: least for other, least in economics.minimum.items() if other != arm}
+            yield (
+                f"arms.{label}.minimum",
+                replace(policy, economics=replace(economics, minimum=others)),
+            )
+
+
+def _gain(
+    economics: Economics,
+    baseline: Array,
+    uplift: Array,
+    ours: Array,
+    theirs: Array,
+    scale: float,
+    effect_se: float,
+) -> Estimate:
+    """The model's doubt about the customers on whom the two differ, as if they were a sample."""
+    profit = np.nan_to_num(economics.profit(baseline, uplift))
+    gain = (pick(profit, ours) - pick(profit, theirs)).sum(dtype=np.float64) / scale
+    differ = np.mean((ours != theirs) * ((ours > 0).astype(int) + (theirs > 0)))
+    return Estimate.normal(
+        gain, economics.value * effect_se * math.sqrt(differ) * len(ours) / scale
     )
 
 

@@ -8,17 +8,21 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from uplift.errors import UpliftError, suggestion
-from uplift.program.settings import Program
+from uplift.program.portfolio import Portfolio
+from uplift.program.settings import Program, Section
 
 
-def read_program(path: Path) -> Program:
-    """Parse and check a program file, reporting every problem at once."""
+def read_definition(path: Path) -> Program | Portfolio:
+    """Parse and check a program or portfolio file, reporting every problem at once."""
     try:
-        return Program.model_validate(tomllib.loads(path.read_text("utf-8-sig")))
+        document = tomllib.loads(path.read_text("utf-8-sig"))
     except (OSError, UnicodeError, tomllib.TOMLDecodeError) as error:
         raise UpliftError(f"Cannot read {path}: {error}") from None
+    kind = Portfolio if "portfolio" in document else Program
+    try:
+        return kind.model_validate(document)
     except ValidationError as error:
-        raise problems_in(str(path), [_explain(item) for item in error.errors()]) from None
+        raise problems_in(str(path), [_explain(item, kind) for item in error.errors()]) from None
 
 
 def problems_in(subject: str, problems: list[str]) -> UpliftError:
@@ -28,7 +32,7 @@ def problems_in(subject: str, problems: list[str]) -> UpliftError:
     return UpliftError(f"{subject} has {len(problems)} problems:{lines}")
 
 
-def changes(old: Program, new: Program) -> list[str]:
+def changes(old: Section, new: Section) -> list[str]:
     """A line for each key whose value differs."""
     before, after = _flatten(old.model_dump()), _flatten(new.model_dump())
     return [
@@ -48,12 +52,12 @@ def _flatten(document: dict[str, Any], prefix: str = "") -> dict[str, str]:
     return flat
 
 
-def _explain(error: ErrorDetails) -> str:
+def _explain(error: ErrorDetails, whole: type[Section]) -> str:
     place = ".".join(map(str, error["loc"]))
     if error["type"] == "extra_forbidden":
-        section: Any = Program
+        section: Any = whole
         if len(error["loc"]) > 1:
-            kind = Program.model_fields[str(error["loc"][0])].annotation
+            kind = whole.model_fields[str(error["loc"][0])].annotation
             section = next(k for k in (*get_args(kind), kind) if hasattr(k, "model_fields"))
         return f"unknown key {place!r}.{suggestion(str(error['loc'][-1]), section.model_fields)}"
     if error["type"] == "missing":

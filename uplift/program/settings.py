@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -28,6 +29,22 @@ def _label(value: Any) -> Any:
     return value.strip() if isinstance(value, str) else value
 
 
+def _plain_name(name: str) -> str:
+    if not name[:1].isalnum() or not all(c.isalnum() or c in "-_ ." for c in name):
+        raise ValueError(f"{name!r} must be letters, digits, spaces, '.', '-' and '_'")
+    return name
+
+
+def _known_zone(zone: str) -> str:
+    try:
+        return zone and ZoneInfo(zone).key
+    except (KeyError, ValueError, OSError):
+        hint = suggestion(zone, available_timezones()) if len(zone) > 4 else ""
+        raise ValueError(f"{zone!r} is not a time zone such as 'Asia/Tokyo'.{hint}") from None
+
+
+Title = Annotated[str, Field(max_length=60), AfterValidator(_plain_name)]
+Zone = Annotated[str, AfterValidator(_known_zone)]
 Label = Annotated[str, BeforeValidator(_label), Field(min_length=1)]
 Name = Annotated[str, Field(min_length=1)]
 Money = Annotated[float, Field(ge=0)]
@@ -36,11 +53,11 @@ IdMatch = Literal["exact", "folded"]
 Share = Annotated[float, Field(ge=0, lt=1)]
 
 
-class _Section(BaseModel):
+class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, strict=True)
 
 
-class History(_Section):
+class History(Section):
     source: Name
     arm: Name
     outcome: Name | None = None
@@ -59,7 +76,7 @@ class History(_Section):
         return self
 
 
-class Events(_Section):
+class Events(Section):
     source: Name
     time: Name
     days: list[Annotated[int, Field(ge=1, le=3660)]] = Field(default=[30, 90, 365], max_length=12)
@@ -83,12 +100,12 @@ class Events(_Section):
         ]
 
 
-class Audience(_Section):
+class Audience(Section):
     source: Name
     exclude: Name | None = None
 
 
-class Outcome(_Section):
+class Outcome(Section):
     value: float = Field(default=1.0, gt=0)
     source: Name | None = None
     time: Name | None = None
@@ -109,7 +126,7 @@ class Outcome(_Section):
         return self
 
 
-class DeliveryLog(_Section):
+class DeliveryLog(Section):
     source: Name
     time: Name
     campaign: Name | None = None
@@ -117,15 +134,29 @@ class DeliveryLog(_Section):
     delivered: Name | None = None
 
 
-class Arm(_Section):
+class Arm(Section):
     cost: Money = 0.0
     cost_per_conversion: Money = 0.0
     discount: Share = 0.0
     capacity: int | None = Field(default=None, ge=0)
     send: bool | None = None
+    eligible: Name | None = None
+    minimum: int | None = Field(default=None, ge=1)
+    channel: Name | None = None
+
+    @model_validator(mode="after")
+    def _possible(self) -> Self:
+        if self.minimum and self.capacity is not None and self.minimum > self.capacity:
+            raise ValueError("minimum and capacity cannot both be met")
+        return self
 
 
-class CampaignSettings(_Section):
+class Baseline(Section):
+    arm: Label
+    where: Name = "true"
+
+
+class CampaignSettings(Section):
     budget: Money | None = None
     holdout: Share = 0.10
     explore: Share = 0.05
@@ -141,11 +172,11 @@ class CampaignSettings(_Section):
         return self
 
 
-class Model(_Section):
+class Model(Section):
     learner: Literal["auto", "x", "t", "s"] = "auto"
 
 
-class Schedule(_Section):
+class Schedule(Section):
     cron: Name
 
     @field_validator("cron")
@@ -156,12 +187,12 @@ class Schedule(_Section):
         return cron
 
 
-class Program(_Section):
-    name: str = Field(max_length=60)
+class Program(Section):
+    name: Title
     id: Name
     features: list[Name] = []
     control: Label
-    timezone: str | None = None
+    timezone: Zone | None = None
     cluster: Name | None = None
     match_ids: IdMatch | None = None
     history: History | None = None
@@ -170,25 +201,10 @@ class Program(_Section):
     outcome: Outcome = Outcome()
     delivery: DeliveryLog | None = None
     arms: dict[Label, Arm] = Field(default={}, max_length=32)
+    baselines: dict[Name, Baseline] = Field(default={}, max_length=16)
     campaign: CampaignSettings = CampaignSettings()
     model: Model = Model()
     schedule: Schedule | None = None
-
-    @field_validator("name")
-    @classmethod
-    def _plain_name(cls, name: str) -> str:
-        if not name[:1].isalnum() or not all(c.isalnum() or c in "-_ ." for c in name):
-            raise ValueError(f"{name!r} must be letters, digits, spaces, '.', '-' and '_'")
-        return name
-
-    @field_validator("timezone")
-    @classmethod
-    def _known_zone(cls, zone: str | None) -> str | None:
-        try:
-            return zone and ZoneInfo(zone).key
-        except (KeyError, ValueError, OSError):
-            hint = suggestion(zone, available_timezones()) if zone and len(zone) > 4 else ""
-            raise ValueError(f"{zone!r} is not a time zone such as 'Asia/Tokyo'.{hint}") from None
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -213,7 +229,12 @@ class Program(_Section):
             "without [history], list at least one arm to try, such as [arms.coupon]": not (
                 history or self.treatments
             ),
-            "the control arm cannot have a capacity": control.capacity is not None,
+            "the control arm cannot have a capacity, a minimum or eligible": (
+                control.capacity is not None or control.minimum or control.eligible
+            ),
+            "a baseline's arm must be under [arms], and not the control": any(
+                baseline.arm not in self.treatments for baseline in self.baselines.values()
+            ),
         }
         if problems := [message for message, broken in checks.items() if broken]:
             raise ValueError("; ".join(problems))
@@ -226,6 +247,22 @@ class Program(_Section):
     @property
     def treatments(self) -> list[str]:
         return sorted(label for label in self.arms if label != self.control)
+
+    @property
+    def labels(self) -> list[str]:
+        return [self.control, *self.treatments]
+
+    @property
+    def contacts(self) -> list[bool]:
+        return [self.is_contact(label) for label in self.labels]
+
+    @property
+    def channels(self) -> list[str | None]:
+        return [self.arms.get(label, Arm()).channel for label in self.labels]
+
+    def is_contact(self, label: str) -> bool:
+        send = self.arms.get(label, Arm()).send
+        return label != self.control if send is None else send
 
     @property
     def zone(self) -> tzinfo:

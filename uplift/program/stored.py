@@ -1,17 +1,19 @@
-"""A program's stored form. A new key needs a default; a renamed or removed one needs an upgrade."""
+"""Definitions as stored. A new key needs a default; a renamed or removed one needs an upgrade."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 from uplift import formats
+from uplift.program.portfolio import Portfolio
 from uplift.program.settings import Program
 
-UPGRADES: list[formats.Upgrade] = []
+Definition = TypeVar("Definition", Program, Portfolio)
+UPGRADES: dict[type, list[formats.Upgrade]] = {Program: [], Portfolio: []}
 
 
-def dump(program: Program) -> tuple[dict[str, Any], int]:
-    """The definition, and its format."""
-    return program.model_dump(mode="json"), formats.current(UPGRADES)
+def dump(definition: Program | Portfolio) -> tuple[dict[str, Any], int]:
+    """The document, and its format."""
+    return definition.model_dump(mode="json"), formats.current(UPGRADES[type(definition)])
 
 
-def load(definition: dict[str, Any], found: int) -> Program:
-    return Program.model_validate(formats.upgraded(definition, found, UPGRADES))
+def load(kind: type[Definition], document: dict[str, Any], found: int) -> Definition:
+    return kind.model_validate(formats.upgraded(document, found, UPGRADES[kind]))

@@ -16,8 +16,10 @@ from uplift.decide.preview import Outlook
 from uplift.estimate import Estimate
 from uplift.learn.evidence.drift import DRIFTED
 from uplift.learn.evidence.held_out import Evidence
+from uplift.program.portfolio import Portfolio
 from uplift.program.settings import Program
 from uplift.report import campaign_charts, model_charts, sentences
+from uplift.report.results.portfolios import Standing
 from uplift.report.results.summary import local
 from uplift.review.result import Review
 from uplift.review.verdict import amount
@@ -45,13 +47,7 @@ class Contents:
 
 
 def render(contents: Contents) -> str:
-    environment = Environment(
-        loader=PackageLoader("uplift.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    environment = _environment(contents.program)
 
     def lift(value: float | None) -> str:
         """Short, for tables whose headings give the unit."""
@@ -62,22 +58,42 @@ def render(contents: Contents) -> str:
         "lift_interval": lambda e: (
             f"{lift(e.estimate)} ({lift(e.low)} to {lift(e.high)})" if e.estimable else format(e)
         ),
-        "money": _money,
-        "count": "{:,.0f}".format,
-        "share": "{:.0%}".format,
-        "figure": format,
-        "local": lambda moment: local(moment, contents.program),
     }
     return environment.get_template("report.html").render(
         vars(contents),
         svg=_svg,
         unit=", points" if contents.binary else "",
-        interval=lambda *values: Estimate(*map(_number, values)),
         charts=campaign_charts,
         model_charts=model_charts,
         sentences=sentences,
         drift_limit=DRIFTED,
     )
+
+
+def render_portfolio(standing: Standing, spend: Rows, impact: Rows, made_at: datetime) -> str:
+    """`spend` and `impact` are rows of those views."""
+    page = _environment(standing.portfolio).get_template("portfolio.html")
+    return page.render(standing=standing, spend=spend, impact=impact, made_at=made_at)
+
+
+def _environment(subject: Program | Portfolio) -> Environment:
+    environment = Environment(
+        loader=PackageLoader("uplift.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+
+    environment.filters |= {
+        "money": _money,
+        "count": "{:,.0f}".format,
+        "share": "{:.0%}".format,
+        "figure": format,
+        "local": lambda moment: local(moment, subject),
+    }
+    environment.globals["interval"] = lambda *values: Estimate(*map(_number, values))
+    return environment
 
 
 def _svg(draw: Callable[..., Figure], *arguments: Any) -> Markup:

@@ -1,7 +1,9 @@
 """Why a step will not go on."""
 
 from uplift.errors import Interrupted, UpliftError, listing
+from uplift.program.portfolio import Cap
 from uplift.program.settings import Program
+from uplift.report.results.portfolios import cap_in_words
 
 IN_SAMPLE = "The model was trained on these rows, so they cannot test it."
 
@@ -122,3 +124,66 @@ def moved_by_aftermath(columns: list[str]) -> UpliftError:
 
 def no_history(program: Program) -> UpliftError:
     return UpliftError(f"{program.name!r} has no [history].")
+
+
+def over_shared_budget(draft: str, portfolio: str, cost: float, left: float) -> UpliftError:
+    return UpliftError(
+        f"The draft {draft!r} costs {cost:,.2f}, and {portfolio!r} has {left:,.2f} left in that "
+        "period. Raise its budget, or cancel the draft and target again."
+    )
+
+
+def over_cap(draft: str, cap: Cap, customers: int) -> UpliftError:
+    return UpliftError(
+        f"By now the draft {draft!r} would take {customers:,} customers past the cap of "
+        f"{cap_in_words(cap)}. Approve it later, or cancel it and target again."
+    )
+
+
+def changed_rules(draft: str, arms: list[str]) -> UpliftError:
+    return UpliftError(
+        f"Who is eligible for {listing(arms)} has changed since {draft!r} was drafted. Cancel it "
+        "and target again."
+    )
+
+
+def name_taken(name: str, by: str) -> UpliftError:
+    return UpliftError(f"{name!r} is the name of a {by}. Programs and portfolios cannot share one.")
+
+
+def in_other_portfolio(program: str, other: str) -> UpliftError:
+    return UpliftError(
+        f"{program!r} is in the portfolio {other!r}, and a program can be in only one."
+    )
+
+
+def unknown_channel(channel: str, known: list[str]) -> UpliftError:
+    others = f"They use {listing(known)}." if known else "Give arms a `channel` in their programs."
+    return UpliftError(
+        f"A cap is on the channel {channel!r}, which no arm of its programs has. {others}"
+    )
+
+
+def portfolio_changed() -> Interrupted:
+    return Interrupted("A portfolio or one of its campaigns changed during this run.")
+
+
+def nothing_to_explain(program: str) -> UpliftError:
+    return UpliftError(
+        f"{program!r} has made no campaign yet. `uplift.scores` has its predictions."
+    )
+
+
+def rows_pruned(campaign: str) -> UpliftError:
+    return UpliftError(f"The customers' rows of {campaign!r} were pruned.")
+
+
+def shared_log(first: str, second: str) -> UpliftError:
+    return UpliftError(
+        f"{first!r} and {second!r} have the same delivery.source, so each would count the other's "
+        "sends as its own. Give each a SELECT of its own rows."
+    )
+
+
+def too_many_offers(arms: int, most: int) -> UpliftError:
+    return UpliftError(f"A portfolio's programs may have {most} arms in all, not {arms}.")

@@ -55,6 +55,13 @@ def plan(preview: Preview) -> list[str]:
         f"would cost {preview.single_arm_cost:,.0f} for an extra profit of "
         f"{preview.single_arm_profit:,.0f}."
     )
+    lines += [
+        f"The rule {key} costs {cost:,.0f} in profit." for key, cost in preview.rule_costs.items()
+    ]
+    lines += [
+        f"Over the baseline {name!r}, the policy is expected to earn {gain:+,.0f}."
+        for name, gain in preview.baselines.items()
+    ]
     return lines
 
 

@@ -1,7 +1,7 @@
 """From a campaign's outcomes to its review."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,6 +41,7 @@ def conclude(
     unlogged_list: bool = False,
     cut_short: bool = False,
     remarks: Sequence[str] = (),
+    baselines: Mapping[str, Array] | None = None,
 ) -> Conclusion:
     """`invalid_reason` was found elsewhere. An `unlogged_list` may never have been sent."""
     capped, large = (y, None) if binary else bounded(y, cap)
@@ -87,6 +88,7 @@ def conclude(
     slope = planned.slope()
     wrong_order = slope.estimate + 2.6 * slope.se < 1 and slope.estimate < 0.6
     outcome, profit = measure.totals(economics, effect)
+    policies, gains = planned.policies(economics, baselines or {})
     review = Review(
         verdict=found,
         reason=" ".join(said),
@@ -96,7 +98,9 @@ def conclude(
         slope=slope,
         shifted=found in ("below", "above") or (found != "invalid" and wrong_order),
         groups=measure.groups(rows, given, economics.labels),
-        policies=planned.policies(economics),
+        policies=policies,
+        gains=gains,
+        cost=Measure(frozen, y, delivery).cost(economics),
         binary=binary,
         delivery=rates if delivery else None,
         large_amounts=large,

@@ -1,6 +1,7 @@
 """A campaign's lift and profit: intention to treat, by the stored probabilities."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import astuple
 from functools import cached_property
 
@@ -124,20 +125,38 @@ class Measure:
         profit = outcome * (economics.value - per_outcome[0]) - cost * counted
         return self._total(outcome), self._total(profit)
 
-    def policies(self, economics: Economics) -> dict[str, Estimate]:
-        frozen, found = self.frozen, {}
+    def cost(self, economics: Economics) -> float:
+        """Of all contacts, redemptions and discounts."""
+        sent = self.delivery.sent
+        contacts = economics.contact[sent[sent != NOT_SENT]].sum()
+        return float(contacts + economics.per_outcome[self.delivery.received] @ self.y)
+
+    def policies(
+        self, economics: Economics, baselines: Mapping[str, Array]
+    ) -> tuple[dict[str, Estimate], dict[str, Estimate]]:
+        """Each policy's profit, and what ours gains over it.
+
+        A baseline gets no credit or blame for those who could not have had its arm.
+        """
+        frozen, terms = self.frozen, {}
         choices = {"policy": frozen.recommended} if self.predicted.any() else {}
         for arm, label in enumerate(economics.labels[1:], 1):
             choices[f"everyone: {label}"] = np.full(len(self.y), arm, np.int8)
+        choices |= {f"baseline: {name}": choice for name, choice in baselines.items()}
         expected = self.y - self.residual
         margin = economics.value - economics.per_outcome
         surprise = frozen.weight * self.residual * margin[frozen.arm]
         for name, choice in choices.items():
-            if (pick(frozen.possible, choice) & frozen.possible[0] | (choice == 0)).all():
-                terms = economics.net(expected, choice) - economics.net(expected, 0)
-                terms += surprise * ((frozen.arm == choice).astype(np.int8) - self.control)
-                found[name] = self._total(terms)
-        return found
+            judged = pick(frozen.possible, choice) & frozen.possible[0] | (choice == 0)
+            if judged.all() or (not name.startswith("everyone") and judged.mean() > 0.5):
+                choice = choice * judged
+                terms[name] = economics.net(expected, choice) - economics.net(expected, 0)
+                terms[name] += surprise * ((frozen.arm == choice).astype(np.int8) - self.control)
+        ours = terms.get("policy")
+        gains = {
+            n: self._total(ours - t) for n, t in terms.items() if ours is not None and t is not ours
+        }
+        return {name: self._total(each) for name, each in terms.items()}, gains
 
     def _expected_under_control(self) -> Array:
         """The frozen baseline, recalibrated on the controls."""

@@ -1,6 +1,6 @@
 """What a review is given, and what it finds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -78,6 +78,9 @@ class Review:
     large_amounts: LargeAmounts | None = None
     unbounded_lift: Estimate | None = None
     """The headline with the large amounts as they were."""
+    gains: dict[str, Estimate] = field(default_factory=dict)
+    """Our policy's profit less that of each of the other `policies`."""
+    cost: float | None = None
 
     def by(self, dimension: str) -> list[Group]:
         return [group for group in self.groups if group.dimension == dimension]

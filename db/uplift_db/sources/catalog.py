@@ -183,8 +183,12 @@ def describe(connection: Connection, text: str, name: str | None = None) -> Sour
     return Source(name, sql, columns)
 
 
+def with_as_of(sql: str) -> str:
+    return _QUOTED_OR_AS_OF.sub(lambda found: _AS_OF if found[2] else found[0], sql)
+
+
 def _one_select(connection: Connection, text: str) -> str:
-    text = _QUOTED_OR_AS_OF.sub(lambda found: _AS_OF if found[2] else found[0], text)
+    text = with_as_of(text)
     # A cursor takes exactly one query that writes nothing, and refuses others without running them.
     run(connection, "SELECT set_config('uplift.source', :text, true)", text=text)
     verbatim(

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from pydantic import ValidationError
 
+from uplift.decide import conditions
 from uplift.errors import Interrupted, UpliftError, listing, suggestion
 from uplift.history.clock import micros
 from uplift.program.estimand import kind_problem
@@ -64,6 +65,9 @@ class Check:
         for log, events in program.events.items():
             with self._noting():
                 self.program = program = _with_events(program, log, self._events(log, events))
+        for test in conditions.bits(program)[0].values() if program.audience else ():
+            with self._noting():
+                self.sources.condition(self.tables.source(program.need_audience().source), *test)
         if program.delivery:
             with self._noting():
                 Log(self.sources, program.delivery)

@@ -22,10 +22,7 @@ class Log:
         self.campaign = settings.campaign and source.column(settings.campaign).label()
         self.arrived = "true"
         if settings.delivered:
-            self.arrived = f"coalesce((\n{settings.delivered}\n), false)"
-            # The same test as a source's: one query, which writes nothing.
-            trial = f"SELECT FROM {source.sql} WHERE {self.arrived}"
-            sources.tables.source(trial, "The condition delivery.delivered")
+            self.arrived = sources.condition(source, "delivery.delivered", settings.delivered)
 
     def messages(self, campaign: Campaign) -> pa.Table:
         """A row per customer who was sent something: `key`, `folded`, `arrived`, `delay` in seconds

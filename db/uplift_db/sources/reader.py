@@ -8,9 +8,10 @@ import pyarrow.compute as pc
 
 from uplift.arrays import Array
 from uplift.campaign.ids import match_rule
+from uplift.decide import conditions
 from uplift.errors import UpliftError
 from uplift.program.settings import History, IdMatch, Program
-from uplift_db.sources.catalog import Column, Source
+from uplift_db.sources.catalog import Column, Source, with_as_of
 from uplift_db.sources.keys import fold, id_sample, key_of
 from uplift_db.sources.shard import Shard
 from uplift_db.sources.tables import Tables
@@ -27,8 +28,22 @@ class Sources:
         self.matching_id = cache(self._matching_id)
 
     def audience(self, features: list[str]) -> Iterator[Shard]:
+        """With `conditions`, if the program has arm rules or baselines."""
         source = self.tables.source(self.program.need_audience().source)
-        return self._read(source, features, {})
+        tests, always = conditions.bits(self.program)
+        terms = [
+            f"({self.condition(source, *test)}::int::bigint << {bit})"
+            for bit, test in tests.items()
+        ]
+        extra = {"conditions": ("conditions", " | ".join([f"{always}::bigint", *terms]))}
+        return self._read(source, features, extra if terms else {})
+
+    def condition(self, source: Source, key: str, sql: str) -> str:
+        """A user's condition on a source's columns, never NULL. `key` is its place in the file."""
+        # The same test as a source's: one query, which writes nothing.
+        condition = with_as_of(f"coalesce((\n{sql}\n), false)")
+        self.tables.source(f"SELECT FROM {source.sql} WHERE {condition}", f"The condition {key}")
+        return condition
 
     def history(self, history: History, features: list[str]) -> Iterator[Shard]:
         """Rows with `arm`, and each of `y`, `p`, `experiment` and `time` that is named."""
@@ -83,7 +98,8 @@ class Sources:
     def _text_ids(self) -> bool:
         section = self.program.audience or self.program.history
         return bool(
-            section and self.tables.source(section.source).column(self.program.id).kind == "text"
+            section
+            and self.tables.source(section.source).column(self.program.id).kind in ("text", "uuid")
         )
 
     def audience_id(self) -> Column:

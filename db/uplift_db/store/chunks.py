@@ -51,12 +51,17 @@ def put(connection: Connection, campaign: int, kind: str, position: int, data: b
 
 
 def read(
-    database: Database, campaign: int, kind: Kind, columns: list[str] | None = None
+    database: Database,
+    campaign: int,
+    kind: Kind,
+    columns: list[str] | None = None,
+    position: int | None = None,
 ) -> Iterator[pa.Table]:
+    only = "" if position is None else f"AND position = {position:d}"
     with snapshot(database.store) as store:
         for rows in store.stream(
             f"SELECT data FROM uplift._chunks WHERE campaign_id = {campaign:d} "
-            f"AND kind = '{kind}' ORDER BY position"
+            f"AND kind = '{kind}' {only} ORDER BY position"
         ):
             for value in rows["data"]:
                 yield unpack(value.as_buffer(), columns)

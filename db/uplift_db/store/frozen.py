@@ -1,6 +1,8 @@
 """A campaign's frozen decisions and outcomes: their layout as chunks, and reading them back."""
 
 from dataclasses import dataclass
+from itertools import compress
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -8,7 +10,7 @@ import pyarrow.compute as pc
 
 from uplift.arrays import Array
 from uplift.campaign.ids import Ids, Keys
-from uplift.campaign.lifecycle import Campaign
+from uplift.campaign.lifecycle import Campaign, Origin
 from uplift.observed import cluster_codes
 from uplift.program.settings import IdMatch
 from uplift.review.result import Frozen
@@ -17,6 +19,7 @@ from uplift_db.postgres.wire import Encoded, as_binary
 from uplift_db.store import chunks
 
 _STORED_AS = {"folded": "loose", "predicted_arm": "shown"}
+_KINDS: tuple[chunks.Kind, ...] = ("decisions", "features")
 _FIELDS = (
     "arm",
     "recommended_arm",
@@ -46,6 +49,10 @@ class DecisionRows:
     profit: Array
     segment: Array
     rank: Array
+    conditions: Array | None = None
+    """The bits of `uplift.decide.conditions`, where the program has any."""
+    granted: Array | None = None
+    """The arms that a portfolio left room for."""
 
     def encode(self) -> tuple[Encoded, bytes]:
         """Its rows of `uplift.assignments`, and its chunk."""
@@ -67,6 +74,8 @@ class DecisionRows:
             _STORED_AS["predicted_arm"]: self.predicted_arm,
         }
         frozen |= {f"chance_{arm}": column for arm, column in enumerate(self.chances.T)}
+        optional = {"conditions": self.conditions, "granted": self.granted}
+        frozen |= {name: mask for name, mask in optional.items() if mask is not None}
         return as_binary(pa.table(both | listed)), chunks.pack(pa.table(both | frozen))
 
 
@@ -119,6 +128,13 @@ def load(database: Database, campaign: Campaign) -> StoredDecisions:
     return StoredDecisions(ids, [len(part) for part in table["key"].chunks], frozen)
 
 
+def conditions(database: Database, campaign: Campaign) -> Array | None:
+    """Of a campaign whose program has any. One that ran elsewhere has none."""
+    if campaign.origin is not Origin.TARGET:
+        return None
+    return columns(database, campaign, ["conditions"])["conditions"].to_numpy()
+
+
 def outcome_chunks(y: Array, sizes: list[int]) -> list[bytes]:
     return [chunks.pack(pa.table({"y": part})) for part in np.split(y, np.cumsum(sizes)[:-1])]
 
@@ -145,3 +161,45 @@ def largest(database: Database, campaign: Campaign, y: Array, n: int) -> tuple[s
     """The ids of the customers with the `n` largest outcomes."""
     ids = columns(database, campaign, ["customer_id"])["customer_id"]
     return tuple(ids.take(np.argsort(-np.abs(y))[:n]).to_pylist())
+
+
+def slots(database: Database, campaign: Campaign, uses: Array, rule: IdMatch) -> list[Array]:
+    """Per row of `uses` (caps by arms), the keys of those who took a slot in this campaign.
+
+    A holdout takes that of the arm it was recommended, or other programs would fill it. In a pure
+    experiment, that goes for every arm that they might have drawn. A forgotten customer is taken
+    to have had one.
+    """
+    if campaign.pruned:
+        return [np.zeros(0, np.int64)] * len(uses)
+    listed = campaign.origin is Origin.TARGET
+    chances = chance_columns(campaign) if listed and campaign.predicted_profit is None else []
+    table = columns(database, campaign, ["key", "folded", "arm", "recommended_arm", *chances])
+    key, arm = table["folded" if rule == "folded" else "key"].to_numpy(), table["arm"].to_numpy()
+    meant = table["recommended_arm"].to_numpy() if listed else arm
+    erased, found = np.array(campaign.erased_keys, np.int64), []
+    for row in uses.astype(bool):
+        took = row[arm] | row[meant]
+        for name in compress(chances, row):
+            took |= table[name].to_numpy() > 0
+        found.append(np.append(key[took], erased if row.any() else erased[:0]))
+    return found
+
+
+def customer(
+    database: Database, campaign: Campaign, customer_id: str
+) -> tuple[dict[str, Any], pa.Table] | None:
+    """One customer's decision, and their features."""
+    ids = (
+        columns(database, campaign, ["customer_id"])["customer_id"] if not campaign.pruned else None
+    )
+    for position, chunk in enumerate(ids.chunks if ids else ()):
+        if (row := pc.index(chunk, customer_id).as_py()) >= 0:
+            decisions, features = (
+                next(chunks.read(database, campaign.campaign_id, kind, position=position)).slice(
+                    row, 1
+                )
+                for kind in _KINDS
+            )
+            return decisions.to_pylist()[0], features
+    return None

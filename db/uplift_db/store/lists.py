@@ -75,6 +75,13 @@ def opt_out(
     ).rowcount
 
 
+def is_taken_off(connection: Connection, campaign: Campaign, customer: str) -> bool:
+    sql = (
+        "SELECT count(*) FROM uplift._opt_outs WHERE campaign_id = :id AND customer_id = :customer"
+    )
+    return bool(run(connection, sql, id=campaign.campaign_id, customer=customer).scalar())
+
+
 def closed_because(connection: Connection, campaign: Campaign) -> str | None:
     """What is wrong with the opt-outs, if that keeps the whole list from being sent."""
     sql = (

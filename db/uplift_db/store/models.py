@@ -52,6 +52,10 @@ def newest(connection: Connection, program: str) -> StoredModel | None:
     return _newest(connection, models.c.program == program)
 
 
+def by_id(connection: Connection, model_id: int) -> StoredModel | None:
+    return _newest(connection, models.c.model_id == model_id)
+
+
 def new_id(connection: Connection) -> int:
     return next_id(connection, models.c.model_id)
 

@@ -9,7 +9,7 @@ from uplift.errors import Interrupted, UpliftError, listing, suggestion
 from uplift.program import stored
 from uplift.program.settings import IdMatch, Program
 from uplift_db.database import Connection
-from uplift_db.store.tables import campaigns, program_state, programs
+from uplift_db.store.tables import campaigns, portfolios, program_state, programs
 
 
 @dataclass(frozen=True)
@@ -44,13 +44,19 @@ def find(connection: Connection, name: str, version: int | None = None) -> Appli
     if version is not None:
         query = query.where(programs.c.program_version == version)
     row = connection.execute(query.order_by(programs.c.program_version.desc()).limit(1)).first()
-    return Applied(stored.load(row.definition, row.format), row.program_version) if row else None
+    return (
+        Applied(stored.load(Program, row.definition, row.format), row.program_version)
+        if row
+        else None
+    )
 
 
 def get(connection: Connection, name: str, version: int | None = None) -> Applied:
     """The given version, else the latest."""
     if applied := find(connection, name, version):
         return applied
+    if connection.scalar(sa.select(sa.exists().where(portfolios.c.portfolio == name))):
+        raise UpliftError(f"{name!r} is a portfolio, and this is for one of its programs.")
     known = names(connection)
     others = f" There is {listing(known)}." if known else " Store one with `uplift apply FILE`."
     raise UpliftError(f"There is no program {name!r}.{suggestion(name, known) or others}")

@@ -1,7 +1,7 @@
 """Removing customer-level rows while keeping the aggregates."""
 
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import pyarrow.compute as pc
 import sqlalchemy as sa
@@ -10,7 +10,7 @@ from uplift import archive
 from uplift.campaign.lifecycle import Campaign, State
 from uplift_db.database import Connection, Database, clock
 from uplift_db.postgres.sql import run
-from uplift_db.store import campaigns, chunks, frozen, partitions, programs, tables
+from uplift_db.store import campaigns, chunks, frozen, partitions, portfolios, programs, tables
 
 
 @dataclass(frozen=True)
@@ -24,14 +24,28 @@ class Erased:
     """Those that hold the id as the value of a feature."""
 
 
+def _cap_reach(connection: Connection, program: str) -> timedelta:
+    """How long after its start a campaign's contacts still count against a cap."""
+    caps = [
+        cap
+        for latest in portfolios.every(connection)
+        if program in portfolios.ever_members(connection, latest.portfolio.name)
+        for cap in latest.portfolio.caps
+    ]
+    return timedelta(days=max((cap.days + 1 for cap in caps), default=0))
+
+
 def prune(database: Database, program: str, before: datetime) -> list[str]:
     """Drop the rows of finished campaigns whose windows ended before `before`."""
     with database.begin() as connection:
         programs.lock(connection, program)
+        capped_from = clock(connection) - _cap_reach(connection, program)
         old = [
             c
             for c in campaigns.of_program(connection, program)
-            if not (c.awaits_review or c.state is State.DRAFT or c.pruned) and c.ends_at < before
+            if not (c.awaits_review or c.state is State.DRAFT or c.pruned)
+            and c.ends_at < before
+            and c.starts_at < capped_from
         ]
         for campaign in old:
             closed_at = campaign.closed_at or clock(connection)
@@ -49,6 +63,7 @@ def drop_spent_hashes(connection: Connection, program: str) -> None:
     """A forgotten customer's hash goes once its campaign's window is over."""
     table = tables.campaigns
     spent = (table.c.busy_until < sa.func.now()) & (sa.func.cardinality(table.c.erased_keys) > 0)
+    spent &= table.c.starts_at < sa.func.now() - _cap_reach(connection, program)
     connection.execute(
         table.update().filter_by(program=program).where(spent).values(erased_keys=[])
     )
@@ -58,7 +73,7 @@ def forget(database: Database, customer: str) -> Erased:
     """Erase a customer from every table and chunk, in one transaction."""
     with database.begin() as connection:
         names = programs.names(connection)
-        for name in names:
+        for name in sorted(names):
             programs.lock(connection, name)
         state = tables.program_state
         connection.execute(state.update().values(erasures=state.c.erasures + 1))
@@ -96,7 +111,10 @@ def _erase(database: Database, connection: Connection, campaign: Campaign, custo
                 rest = chunks.pack(chunks.unpack(data).filter(pc.invert(theirs)))
                 chunks.put(connection, campaign.campaign_id, kind, position, rest)
     keys: set[int] = set()
-    if campaign.reserves_customers and clock(connection) < campaign.busy_until:
+    needed_until = max(
+        campaign.busy_until, campaign.starts_at + _cap_reach(connection, campaign.program)
+    )
+    if campaign.reserves_customers and clock(connection) < needed_until:
         own = table.filter(pc.equal(table["customer_id"], customer))
         keys = {*own["key"].to_pylist(), *own["folded"].to_pylist()}
     erased = replace(

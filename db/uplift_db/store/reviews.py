@@ -6,6 +6,7 @@ import sqlalchemy as sa
 
 from uplift import archive
 from uplift.campaign.lifecycle import Campaign, Finding
+from uplift.estimate import Estimate
 from uplift.review.result import Group, Review
 from uplift_db.database import Connection
 from uplift_db.store.lineage import Lineage
@@ -38,7 +39,9 @@ def store(
     ]
     policies = [
         {"policy": name, "profit": p.estimate, "profit_low": p.low, "profit_high": p.high}
+        | {"gain": gain.estimate, "gain_low": gain.low, "gain_high": gain.high}
         for name, p in review.policies.items()
+        for gain in [review.gains.get(name, Estimate())]
     ]
     for table, rows in ((review_groups, groups), (review_policies, policies)):
         if rows:
@@ -73,6 +76,7 @@ def _figures(review: Review) -> dict[str, Any]:
         "slope": review.slope.estimate,
         "slope_low": review.slope.low,
         "slope_high": review.slope.high,
+        "realized_cost": review.cost,
         "shifted": review.shifted,
         "unbounded_lift": review.unbounded_lift and review.unbounded_lift.estimate,
     }

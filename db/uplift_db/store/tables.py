@@ -83,9 +83,11 @@ score_runs = _table(
 )
 campaigns = _table(
     "_campaigns",
-    int="campaign_id program_version model_id wave waves n_audience n_to_send erased",
-    text="program campaign state origin invalid_reason held_reason void_reason package_version",
-    texts="arms",
+    int="campaign_id program_version model_id portfolio_version wave waves n_audience "
+    "n_to_send erased",
+    text="program campaign state origin invalid_reason held_reason void_reason "
+    "package_version portfolio",
+    texts="arms channels",
     bools="contacts",
     time="created_at as_of starts_at ends_at busy_until send_until closed_at opt_outs_read_at",
     figure="budget contact_cost expected_cost predicted_profit prediction_se",
@@ -104,7 +106,7 @@ reviews = _table(
         predicted_lift realized_lift lift_low lift_high realized_outcome outcome_se
         realized_profit profit_se slope slope_low slope_high sent_share delivered_share
         control_contacted_share lift_if_delivered lift_if_delivered_low lift_if_delivered_high
-        unbounded_lift
+        unbounded_lift realized_cost
     """,
     bool="shifted maybe_unsent",
     time="reviewed_at",
@@ -118,7 +120,24 @@ review_groups = _table(
     figure="predicted_lift realized_lift lift_low lift_high",
 )
 review_policies = _table(
-    "_review_policies", int="campaign_id", text="policy", figure="profit profit_low profit_high"
+    "_review_policies",
+    int="campaign_id",
+    text="policy",
+    figure="profit profit_low profit_high gain gain_low gain_high",
+)
+portfolios = _table(
+    "_portfolios",
+    text="portfolio",
+    int="portfolio_version format",
+    json="definition",
+    time="applied_at",
+)
+portfolio_impact = _table(
+    "_portfolio_impact",
+    text="portfolio",
+    time="period_start period_end counted_until",
+    figure="incremental_outcome outcome_low outcome_high cost "
+    "incremental_profit profit_low profit_high",
 )
 outbox = _table(
     "_outbox",

@@ -13,16 +13,27 @@ _ORDER = {
     "models": "model_id",
     "reviews": "starts_at, reviewed_at",
     "rules": "rule",
+    "spend": "starts_at",
+    "portfolio_impact": "period_start",
     "_running_impact": "n_campaigns",
 }
-View = Literal["campaigns", "impact", "models", "reviews", "rules", "_running_impact"]
+View = Literal[
+    "campaigns",
+    "impact",
+    "models",
+    "reviews",
+    "rules",
+    "spend",
+    "portfolio_impact",
+    "_running_impact",
+]
 
 
-def rows(connection: Connection, view: View, program: str) -> list[dict[str, Any]]:
-    table = sa.table(view, sa.column("program"), schema="uplift")
-    query = (
-        sa.select(sa.text("*")).where(table.c.program == program).order_by(sa.text(_ORDER[view]))
-    )
+def rows(
+    connection: Connection, view: View, name: str, of: str = "program"
+) -> list[dict[str, Any]]:
+    table = sa.table(view, sa.column(of), schema="uplift")
+    query = sa.select(sa.text("*")).where(table.c[of] == name).order_by(sa.text(_ORDER[view]))
     return [dict(row) for row in connection.execute(query.select_from(table)).mappings()]
 
 

@@ -40,6 +40,23 @@ def status(
 
 
 @app.command()
+def explain(
+    program: Program,
+    customer_id: Annotated[str, typer.Argument(metavar="CUSTOMER_ID")],
+    campaign: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Default: the latest.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Say what a customer got and why, or what left them out."""
+    from uplift_flows.steps.explain import explain as step
+
+    with working(json):
+        result = step(context(), program, customer_id, campaign)
+    show(result.summary().document(), json)
+
+
+@app.command()
 def promote(
     program: Program,
     model: Annotated[

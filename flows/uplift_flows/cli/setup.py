@@ -141,19 +141,25 @@ def init(
 
 @app.command()
 def apply(file: File, json: Json = False) -> None:
-    """Check a program against its tables, and store it."""
-    from uplift.program.reading import read_program
+    """Check a program or a portfolio against its tables, and store it."""
+    from uplift.program.portfolio import Portfolio
+    from uplift.program.reading import read_definition
     from uplift_flows.orchestration import prefect_settings
     from uplift_flows.steps.apply import apply as step
+    from uplift_flows.steps.apply_portfolio import apply_portfolio
 
     with working(json, f"apply {file}"):
-        program = read_program(file)
+        program = read_definition(file)
         if program.schedule:
             prefect_settings.configure()
             from uplift_flows.orchestration.schedules import cron_schedule
 
             cron_schedule(program.schedule.cron, program)
-        result = step(context(), program)
+        result = (
+            apply_portfolio(context(), program)
+            if isinstance(program, Portfolio)
+            else step(context(), program)
+        )
     show(result.summary().document(), json)
 
 

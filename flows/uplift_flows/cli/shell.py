@@ -103,7 +103,7 @@ def start_prefect(progress: Callable[[str], None]) -> None:
 
 def run_flow(name: str, as_json: bool, program: str, **parameters: Any) -> None:
     with working(as_json, f"{name} {program}") as progress:
-        context().program(program)  # The commonest mistakes, before Prefect takes time to start.
+        context().definition(program)  # The commonest mistakes, before Prefect takes time to start.
         start_prefect(progress)
         from uplift_flows import flows
 

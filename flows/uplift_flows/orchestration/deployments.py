@@ -15,8 +15,8 @@ from prefect.client.schemas.schedules import CronSchedule
 from prefect.exceptions import ObjectNotFound
 
 from uplift.errors import UpliftError
+from uplift.program.portfolio import Portfolio
 from uplift.program.settings import Program
-from uplift_db.store.programs import Applied
 from uplift_flows.orchestration.schedules import OWN_SLUG, cron_schedule
 
 TAG = "uplift"
@@ -35,25 +35,30 @@ def check_pool(name: str) -> None:
             raise UpliftError(f"Prefect has no work pool {name!r}; create it first.") from None
 
 
-def register(flow: Flow[Any, Any], applied: Applied, work_pool: str | None) -> UUID:
+def register(
+    flow: Flow[Any, Any], program: Program | Portfolio, version: int, work_pool: str | None
+) -> UUID:
     """Create the deployment, or bring what the program file owns of it up to date."""
-    name = applied.program.name
+    name = program.name
     try:
         with get_client(sync_client=True) as client:
-            return _register(client, flow, applied, work_pool)
+            return _register(client, flow, program, version, work_pool)
     except httpx.HTTPStatusError as error:
         said = error.response.text[:300]
         raise UpliftError(f"Prefect refused the deployment {flow.name}/{name}: {said}") from None
 
 
 def _register(
-    client: SyncPrefectClient, flow: Flow[Any, Any], applied: Applied, work_pool: str | None
+    client: SyncPrefectClient,
+    flow: Flow[Any, Any],
+    program: Program | Portfolio,
+    version: int,
+    work_pool: str | None,
 ) -> UUID:
-    program = applied.program
     schema = flow.parameters.model_dump_for_openapi()
     schema["properties"]["program"] |= {"enum": [program.name]}
     owned: dict[str, Any] = {
-        "version": str(applied.version),
+        "version": str(version),
         "description": f"{(flow.description or '').splitlines()[0]}\n\n{_OWNED}",
         "entrypoint": f"{flow.fn.__module__}.{flow.fn.__name__}",
         "parameter_openapi_schema": schema,
@@ -89,7 +94,7 @@ def _register(
     return old.id
 
 
-def _wanted_schedule(flow: Flow[Any, Any], program: Program) -> CronSchedule | None:
+def _wanted_schedule(flow: Flow[Any, Any], program: Program | Portfolio) -> CronSchedule | None:
     crons = {"cycle": program.schedule.cron if program.schedule else None, "review": REVIEW_CRON}
     return cron_schedule(cron, program) if (cron := crons.get(flow.name)) else None
 

@@ -31,6 +31,7 @@ from uplift_flows.context import Context
 from uplift_flows.orchestration import local_server
 from uplift_flows.orchestration.deployments import TAG
 from uplift_flows.orchestration.relay import relay, send_directly
+from uplift_flows.orchestration.schedules import ticks
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -93,7 +94,7 @@ def execute(name: str, program: str, step: Callable[[Context], Result]) -> dict[
     def attempt() -> Summary:
         _refuse_other_program(program)
         with disk_errors():
-            return step(Context(Database.from_environment(), stage, flow_run.id)).summary()
+            return step(Context(Database.from_environment(), stage, flow_run.id, ticks)).summary()
 
     key = "-".join(filter(None, ["uplift", slugify(program), name]))
     try:

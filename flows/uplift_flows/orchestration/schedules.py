@@ -1,5 +1,6 @@
 """Cron expressions, read only as Prefect reads them, since it is Prefect that fires them."""
 
+from collections.abc import Iterator
 from datetime import datetime
 
 from prefect._vendor.croniter.croniter import croniter
@@ -8,6 +9,7 @@ from prefect.client.schemas.responses import DeploymentResponse
 from prefect.client.schemas.schedules import CronSchedule
 
 from uplift.errors import UpliftError
+from uplift.program.portfolio import Portfolio
 from uplift.program.settings import Program
 from uplift.report.results.housekeeping import TickSkipped
 
@@ -15,19 +17,19 @@ OWN_SLUG = "uplift"
 """Marks the schedule that the program file owns; any other was saved by a person."""
 
 
-def cron_schedule(cron: str, program: Program) -> CronSchedule:
+def cron_schedule(cron: str, program: Program | Portfolio) -> CronSchedule:
     try:
         _next_tick(cron, datetime.now(program.zone))
         return CronSchedule(cron=cron, timezone=program.timezone or "UTC")
     except (ValueError, KeyError):
         raise UpliftError(
-            f"The program {program.name!r}: schedule.cron {cron!r} is not a cron expression that "
+            f"{program.name!r}: schedule.cron {cron!r} is not a cron expression that "
             "Prefect can run, such as '0 6 * * 1'."
         ) from None
 
 
 def skipped(
-    program: Program, run: FlowRun, deployment: DeploymentResponse, now: datetime
+    program: Program | Portfolio, run: FlowRun, deployment: DeploymentResponse, now: datetime
 ) -> TickSkipped | None:
     """Why a run of `cycle` should do nothing: its schedule is gone, or a later tick is due too."""
     tick, creator = run.expected_start_time or now, run.created_by
@@ -40,6 +42,15 @@ def skipped(
     if cron and (later := _next_tick(cron, tick.astimezone(program.zone))) <= now:
         return TickSkipped(program, tick, later)
     return None
+
+
+def ticks(program: Program | Portfolio, after: datetime) -> Iterator[datetime] | None:
+    def following(cron: str, tick: datetime) -> Iterator[datetime]:
+        while True:
+            yield (tick := _next_tick(cron, tick))
+
+    schedule = program.schedule
+    return following(schedule.cron, after.astimezone(program.zone)) if schedule else None
 
 
 def _next_tick(cron: str, after: datetime) -> datetime:

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from uplift.arrays import Array, uniform
+from uplift.decide.conditions import baseline_choices
 from uplift.decide.economics import SEGMENTS, Economics, first_best, pick
 from uplift.decide.preview import SAMPLE_ROWS, Outlook, preview
 from uplift.observed import cluster_codes
@@ -35,9 +36,14 @@ def outlook(scorer: Scorer, settings: CampaignSettings, scores: Scores, eligible
     else:
         variance = np.full(len(rows), model.evidence_.outcome_variance)
     groups = cluster_codes(scores.unit[rows])
+    allowed = None if scores.conditions is None else scores.conditions[rows]
+    rivals = {} if allowed is None else baseline_choices(scorer.program, allowed)
+    effect_se = scorer.prediction_se(1) or 0.0
     return Outlook(
         scorer.drift(scores),
-        preview(baseline, uplift, groups, n, economics, settings, variance),
+        preview(
+            baseline, uplift, groups, n, economics, settings, variance, allowed, rivals, effect_se
+        ),
         pd.DataFrame({"baseline": baseline, "uplift": lift, "segment": segment}).head(_DRAWN),
         (np.bincount(segment, minlength=len(SEGMENTS)) / len(rows)).tolist(),
     )

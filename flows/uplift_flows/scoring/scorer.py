@@ -47,6 +47,8 @@ class Scores:
     uplift: Array
     sample_codes: Array
     sample_uplift: Array
+    conditions: Array | None = None
+    """The bits of `uplift.decide.conditions`, where the program has any."""
 
     def __len__(self) -> int:
         return len(self.key)
@@ -70,7 +72,8 @@ class Scores:
             for name in ("folded", "unit")
         )
         samples = whole("sample_codes", 1), whole("sample_uplift")
-        return cls(ids, key, folded, unit, whole("baseline"), whole("uplift"), *samples)
+        conditions = None if parts[0].conditions is None else whole("conditions")
+        return cls(ids, key, folded, unit, whole("baseline"), whole("uplift"), *samples, conditions)
 
 
 @dataclass(frozen=True)
@@ -187,4 +190,7 @@ class Scorer:
             key if np.array_equal(other, key) else other.copy()
             for other in map(shard.array, ("folded", "unit"))
         )
-        return Scores(ids, key, folded, unit, baseline, uplift, codes, sample)
+        conditions = (
+            shard.array("conditions").copy() if "conditions" in shard.about.column_names else None
+        )
+        return Scores(ids, key, folded, unit, baseline, uplift, codes, sample, conditions)

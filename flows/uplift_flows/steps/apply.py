@@ -3,12 +3,14 @@
 from uplift.program.estimand import estimand_changes
 from uplift.program.reading import changes
 from uplift.program.settings import Program
+from uplift.report import refusals
 from uplift.report.results.housekeeping import ProgramApplied
 from uplift.simulate.demo_program import is_demo
 from uplift_db.sources.checks import Check
-from uplift_db.store import lists, models, partitions, programs
+from uplift_db.store import lists, models, partitions, portfolios, programs
 from uplift_flows import opt_outs
 from uplift_flows.context import Context
+from uplift_flows.portfolio.members import check_members
 
 
 def apply(context: Context, program: Program) -> ProgramApplied:
@@ -19,6 +21,12 @@ def apply(context: Context, program: Program) -> ProgramApplied:
         program, rule = check.passed(), sources.id_rule()
     name, found = program.name, check.opt_outs
     with context.database.begin() as connection:
+        programs.lock(connection, name)
+        if portfolios.find(connection, name):
+            raise refusals.name_taken(name, "portfolio")
+        if governing := portfolios.of_program(connection, name):
+            others = [each for each in governing.portfolio.programs if each != name]
+            check_members([program, *map(context.program, others)])
         # The demo's model and list must never pass for those of a real program of its name.
         if replaced := bool(old and is_demo(old.program) and not is_demo(program)):
             programs.delete(connection, name)

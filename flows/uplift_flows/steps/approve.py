@@ -10,9 +10,11 @@ from uplift.program.settings import IdMatch
 from uplift.report import refusals
 from uplift.report.results.moves import AlreadyApproved, Approved, HeldAtApproval
 from uplift_db.sources.feed import Feed
-from uplift_db.store import campaigns, frozen, lists, outbox
+from uplift_db.store import campaigns, frozen, lists, outbox, portfolios
 from uplift_flows import opt_outs
 from uplift_flows.context import Context
+from uplift_flows.portfolio.ledger import Ledger
+from uplift_flows.portfolio.lists import held_out, refuse_if_over
 
 
 def approve(
@@ -31,16 +33,34 @@ def approve(
     draft.approve(dates)
     if dropped := [arm for arm in program.treatments if arm not in latest.treatments]:
         raise refusals.dropped_arms(draft.name, dropped)
+    rules = [
+        arm
+        for arm in program.treatments
+        if latest.arms[arm].eligible not in (None, program.arms[arm].eligible)
+    ]
+    if rules:
+        raise refusals.changed_rules(draft.name, rules)
     _refuse_if_overtaken(context, draft, past, dates, rule)
     reading = opt_outs.read(context, name)
     gone = reading.on_list(context, draft)
 
     result: Approved | HeldAtApproval
     with context.database.begin() as connection:
+        governing = portfolios.lock(connection, name)
+        if governing and context.campaign(name, campaign).state is State.DRAFT:
+            ledger = Ledger.read(context, governing)
+            refuse_if_over(ledger, draft, dates)
+            gone += held_out(ledger, draft.approve(dates))
         current = campaigns.for_update(connection, name, campaign)
         if current.state is State.PUBLISHED:
             return AlreadyApproved(current)
+        if governing != portfolios.of_program(connection, name):
+            raise refusals.portfolio_changed()
         published = current.approve(dates)
+        if governing:
+            published = replace(
+                published, portfolio=governing.portfolio.name, portfolio_version=governing.version
+            )
         if series.reservations(campaigns.of_program(connection, name)) - series.reservations(past):
             raise refusals.raced(name, draft.name)
         if not current.held and (why := holds.opt_outs_shrank(reading.count, state.opt_outs_seen)):

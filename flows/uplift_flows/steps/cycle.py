@@ -8,6 +8,8 @@ from uplift.program.estimand import trains_alike
 from uplift.program.settings import Program
 from uplift.report.refusals import NothingToLearn
 from uplift.report.results.cycle import Cycled
+from uplift.report.results.models import Trained
+from uplift.report.results.reviews import Reviewed
 from uplift_db.store import models
 from uplift_flows.context import Context
 from uplift_flows.steps.review import review
@@ -19,6 +21,15 @@ def cycle(
     context: Context, name: str, as_of: datetime | None = None, tick: datetime | None = None
 ) -> Cycled:
     """`tick` is when this run was due, if a schedule started it; it names the campaign."""
+    learned = learn(context, name, as_of)
+    campaign = default_name(tick, context.program(name)) if tick and not as_of else None
+    return Cycled(*learned, target(context, name, as_of, campaign))
+
+
+def learn(
+    context: Context, name: str, as_of: datetime | None
+) -> tuple[Reviewed, Trained | None, str | None]:
+    """The reviews, and the new model or why there is none."""
     program = context.program(name)
     program.need_audience()
     program.need_window()
@@ -29,8 +40,7 @@ def cycle(
             trained = train(context, name, as_of=moment)
         except NothingToLearn as reason:
             why_not = str(reason)
-    campaign = default_name(tick, program) if tick and not as_of else None
-    return Cycled(reviewed, trained, why_not, target(context, name, as_of, campaign))
+    return reviewed, trained, why_not
 
 
 def _has_news(context: Context, program: Program) -> bool:

@@ -7,11 +7,12 @@ from uplift.campaign.lifecycle import Campaign, Origin, State, check_name
 from uplift.campaign.windows import Dates, decision_time
 from uplift.decide.preview import Outlook
 from uplift.history.clock import moment
+from uplift.program.settings import Arm
 from uplift.report import refusals
 from uplift.report.results.campaigns import AlreadyMade, Made
 from uplift_db.sources.feed import Feed
 from uplift_db.sources.history import HistoryReader
-from uplift_db.store import chunks, frozen
+from uplift_db.store import chunks, frozen, portfolios
 from uplift_flows.context import Context
 from uplift_flows.learning import copies
 from uplift_flows.learning.gather import as_batch
@@ -59,6 +60,8 @@ def record(
         raise refusals.already_recorded(other.name)
     decided = recorded.decided
     economics, drift = decided.economics, scorer.drift(decided.scores)
+    with context.database.begin() as connection:
+        governing = portfolios.of_program(connection, name)
     with publication(context, (chunks.pack(s.features) for s in recorded.shards)) as pending:
         stored = Campaign(
             campaign_id=pending.campaign_id,
@@ -70,6 +73,9 @@ def record(
             origin=Origin.BACKTEST if backtest else Origin.RECORD,
             arms=economics.labels,
             contacts=economics.send,
+            channels=[program.arms.get(arm, Arm()).channel for arm in economics.labels],
+            portfolio=governing.portfolio.name if governing else None,
+            portfolio_version=governing.version if governing else None,
             as_of=starts_at,
             starts_at=starts_at,
             ends_at=dates.ends_at if dates else starts_at,
@@ -90,6 +96,6 @@ def record(
                 stored, decided, frozen.outcome_chunks(batch.y, decided.sizes) if backtest else []
             )
             made = Made(stored, program, scorer.cautions(drift))
-            return pending.commit(made, past, state, archive.dumps(Outlook(drift)))
+            return pending.store(made, past, state, archive.dumps(Outlook(drift)))
 
         return context.stage("store", store)

@@ -5,15 +5,37 @@ from pathlib import Path
 from uplift import archive
 from uplift.campaign.lifecycle import State
 from uplift.learn.estimators import UpliftModel
-from uplift.report.page import Contents, render
+from uplift.report.page import Contents, render, render_portfolio
 from uplift.report.results.housekeeping import ReportWritten
 from uplift_db.settings import home
 from uplift_db.store import campaigns, models, reviews, scores, views
+from uplift_db.store.portfolios import AppliedPortfolio
 from uplift_flows.context import Context
 from uplift_flows.output import replacing
+from uplift_flows.steps.status import standing
 
 
 def report(context: Context, name: str, output: Path | None = None) -> ReportWritten:
+    applied = context.portfolio(name)
+    page = _portfolio_page(context, applied) if applied else _program_page(context, name)
+    output = output or home() / "reports" / f"{name}.html"
+    with replacing(output) as file:
+        file.write(page.encode())
+    return ReportWritten(name, output.resolve())
+
+
+def _portfolio_page(context: Context, applied: AppliedPortfolio) -> str:
+    with context.database.reading() as connection:
+        spend = views.rows(connection, "spend", applied.portfolio.name, of="portfolio")
+        reviewed = [
+            row
+            for name in applied.portfolio.programs
+            for row in views.rows(connection, "impact", name)
+        ]
+    return render_portfolio(standing(context, applied), spend, reviewed, context.database.now())
+
+
+def _program_page(context: Context, name: str) -> str:
     program, now = context.program(name), context.database.now()
     with context.database.reading() as connection:
         past = campaigns.of_program(connection, name)
@@ -40,7 +62,4 @@ def report(context: Context, name: str, output: Path | None = None) -> ReportWri
             rules=views.rows(connection, "rules", name),
             date_features=live.date_features if live else [],
         )
-    output = output or home() / "reports" / f"{name}.html"
-    with replacing(output) as file:
-        file.write(render(contents).encode())
-    return ReportWritten(name, output.resolve())
+    return render(contents)

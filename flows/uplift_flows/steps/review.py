@@ -5,6 +5,7 @@ from functools import partial
 
 from uplift.campaign.lifecycle import Campaign, Origin
 from uplift.campaign.windows import in_zone
+from uplift.decide.conditions import baseline_choices
 from uplift.decide.economics import Economics
 from uplift.errors import Interrupted, UpliftError
 from uplift.program.settings import Program
@@ -76,6 +77,7 @@ def _conclude(
     context: Context, program: Program, campaign: Campaign, seen: Observation
 ) -> list[Outcome]:
     """Nothing, if another run reviewed or cancelled it meanwhile."""
+    chosen = frozen.conditions(context.database, campaign) if program.baselines else None
     found = conclude(
         seen.decisions.frozen,
         seen.y,
@@ -88,6 +90,7 @@ def _conclude(
         and not (seen.delivery or campaign.rehearsal),
         cut_short=campaign.cut_short,
         remarks=seen.remarks,
+        baselines=None if chosen is None else baseline_choices(program, chosen),
     )
     packed = frozen.outcome_chunks(found.y, seen.decisions.sizes)
     with context.database.begin() as connection:

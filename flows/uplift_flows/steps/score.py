@@ -9,16 +9,23 @@ from uplift.campaign.ids import Keys
 from uplift.campaign.windows import Dates
 from uplift.report import refusals
 from uplift.report.results.models import Scored
+from uplift.report.results.portfolios import Together
 from uplift_db.sources.opt_outs import read_opt_outs
-from uplift_db.store import outbox, partitions, programs
+from uplift_db.store import outbox, partitions, portfolios, programs
 from uplift_db.store import scores as stored_scores
 from uplift_flows.context import Context
+from uplift_flows.portfolio.ledger import Ledger
+from uplift_flows.portfolio.members import each_member
 from uplift_flows.scoring.outlook import outlook
 from uplift_flows.scoring.rows import ScoreRows
 from uplift_flows.scoring.scorer import Scorer
 
 
-def score(context: Context, name: str) -> Scored:
+def score(context: Context, name: str) -> Scored | Together:
+    if found := context.portfolio(name):
+        return Together(
+            name, each_member(context, found.portfolio.programs, lambda each: score(context, each))
+        )
     program = context.program(name)
     program.need_audience()
     scorer, state = Scorer.live(context, program), context.state(name)
@@ -37,10 +44,11 @@ def _score(context: Context, scorer: Scorer, state: programs.ProgramState) -> Sc
     if model is None or model_id is None or not scorer.known_arms:
         raise refusals.no_known_arm(program)
     now = context.database.now()
-    wave = series.next_wave(
-        context.campaigns(name), program.campaign.waves, Dates(now, now, now, now)
-    )
+    today = Dates(now, now, now, now)
+    wave = series.next_wave(context.campaigns(name), program.campaign.waves, today)
     with context.database.begin() as connection:
+        governing = portfolios.of_program(connection, name)
+        shared = Ledger.read(context, governing).shared([today]) if governing else None
         run_id, rows = stored_scores.new_id(connection), ScoreRows(scorer)
         with context.sources(program) as sources:
             rule, opt_outs = context.id_rule(sources), read_opt_outs(sources)
@@ -48,7 +56,7 @@ def _score(context: Context, scorer: Scorer, state: programs.ProgramState) -> Sc
                 table = partitions.fill(connection, "_scores", run_id, encoded)
         with partitions.indexing(connection, table):
             scores, opted_out = rows.scores(), opt_outs.keys(rule) if opt_outs else Keys([])
-            eligibility = Eligibility(program, rule, wave, opted_out, Keys([]))
+            eligibility = Eligibility(program, rule, wave, opted_out, Keys([]), shared)
             eligible = eligibility.reasons(scores.ids, scores.unit) == Reason.ELIGIBLE
             ahead = outlook(scorer, program.campaign, scores, eligible)
         cautions = scorer.cautions(ahead.drift)

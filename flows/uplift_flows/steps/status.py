@@ -2,16 +2,35 @@
 
 from datetime import datetime
 
+from uplift.campaign import periods
+from uplift.report.results.portfolios import Standing
 from uplift.report.results.status import OpenList, ProgramStatus, Status
-from uplift_db.store import campaigns, lists, programs, views
+from uplift_db.store import campaigns, lists, portfolios, programs, views
 from uplift_flows.context import Context
 
 
 def status(context: Context, name: str | None = None) -> Status:
     with context.database.begin() as connection:
-        names = [name] if name else programs.names(connection)
+        every = portfolios.every(connection)
+        names = programs.names(connection)
+    if name:
+        every = [each for each in every if name in (each.portfolio.name, *each.portfolio.programs)]
+        names = next(
+            (each.portfolio.programs for each in every if each.portfolio.name == name), [name]
+        )
     now = context.database.now()
-    return Status([_status(context, each, now) for each in names])
+    return Status(
+        [_status(context, each, now) for each in names], [standing(context, each) for each in every]
+    )
+
+
+def standing(context: Context, applied: portfolios.AppliedPortfolio) -> Standing:
+    portfolio = applied.portfolio
+    period = periods.period_of(context.database.now(), portfolio.period, portfolio.zone)
+    with context.database.reading() as connection:
+        spent = periods.spent(portfolios.their_campaigns(connection, portfolio), period)
+        impact = views.rows(connection, "portfolio_impact", portfolio.name, of="portfolio")
+    return Standing(portfolio, applied.version, spent, impact)
 
 
 def _status(context: Context, name: str, now: datetime) -> ProgramStatus:

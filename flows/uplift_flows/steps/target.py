@@ -1,23 +1,18 @@
 """`target`: propose, arbitrate, randomize, publish."""
 
-import tempfile
 from datetime import datetime
 
-from uplift.decide.assign import randomize
-from uplift.report.results.campaigns import (
-    AlreadyMade,
-    NobodyEligible,
-    Targeted,
-)
-from uplift_db.settings import scratch
-from uplift_db.store import lists
+from uplift.campaign.windows import decision_time, default_name
+from uplift.report.results.campaigns import AlreadyMade, Made
+from uplift.report.results.portfolios import Together
+from uplift.report.results.summary import Result
+from uplift_db.store import lists, portfolios
 from uplift_flows import opt_outs
 from uplift_flows.context import Context
-from uplift_flows.targeting.arbitrate import arbitrate
-from uplift_flows.targeting.campaign import settle
-from uplift_flows.targeting.propose import propose
-from uplift_flows.targeting.publish import publication
+from uplift_flows.portfolio.ledger import Ledger
+from uplift_flows.portfolio.members import each_member
 from uplift_flows.targeting.request import Request
+from uplift_flows.targeting.round import Round
 
 
 def target(
@@ -26,22 +21,42 @@ def target(
     as_of: datetime | None = None,
     campaign: str | None = None,
     budget: float | None = None,
-) -> Targeted:
-    request = Request.of(context, name, as_of, campaign, budget)
-    if existing := request.existing:
-        opt_outs.refresh(context, name)
-        return AlreadyMade(existing, other_budget=budget not in (None, existing.budget))
-    with tempfile.TemporaryFile(dir=scratch()) as file:
-        proposal = propose(context, request, file)
-        if isinstance(proposal, NobodyEligible):
-            return proposal
-        with publication(context, proposal.spool) as pending:
-            decisions = context.stage(
-                "decide and randomize", lambda: randomize(arbitrate(proposal), request.salt)
-            )
-            result = context.stage("publish", lambda: settle(context, pending, proposal, decisions))
+    *,
+    only: list[str] | None = None,
+) -> Result:
+    """For a program, or for a portfolio's programs together: all of them, or `only` these."""
+    results: dict[str, Result] = {}
     with context.database.begin() as connection:
-        copied = not lists.is_live(connection, name)
-    if copied:  # Those who opted out while it was being decided.
-        opt_outs.refresh(context, name)
-    return result
+        governing = portfolios.lock(connection, name)
+        ledger = Ledger.read(context, governing) if governing else None
+        names, together = [name], bool(ledger and ledger.portfolio.name == name)
+        if ledger and together:
+            names = only or ledger.portfolio.programs
+            as_of = decision_time(as_of, context.database.now(), ledger.portfolio)
+            campaign = default_name(as_of, ledger.portfolio) if campaign is None else campaign
+        requests: dict[str, Request] = {}
+        asked = each_member(
+            context,
+            names,
+            lambda each: Request.of(context, each, as_of, campaign, budget, together),
+        )
+        for each, request in asked.items():
+            if not isinstance(request, Request):
+                results[each] = request
+            elif existing := request.existing:
+                results[each] = AlreadyMade(
+                    existing, not together and budget not in (None, existing.budget)
+                )
+            else:
+                requests[each] = request
+        with Round(context, connection, ledger, list(requests.values())) as round_:
+            proposed = each_member(context, requests, lambda each: round_.propose(requests[each]))
+            results |= {each: result for each, result in proposed.items() if result}
+            results |= round_.publish(budget if together else None)
+    for each, result in results.items():
+        with context.database.begin() as connection:
+            copied = not lists.is_live(connection, each)
+        # For those who opted out while it was being decided, or since.
+        if isinstance(result, AlreadyMade) or (copied and isinstance(result, Made)):
+            opt_outs.refresh(context, each)
+    return Together(name, {each: results[each] for each in names}) if together else results[name]

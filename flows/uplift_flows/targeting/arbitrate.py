@@ -1,10 +1,22 @@
-"""Arbitrate: share out the budget and capacities, before anything is drawn."""
+"""Arbitrate: share out slots, budgets and capacities, before anything is drawn."""
 
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from uplift.arrays import Array, scramble
+from uplift.campaign.shared import Shared, footprint
+from uplift.decide.arbitrate import Bid, arbitrate
 from uplift.decide.assign import Plan, plan
+from uplift.decide.conditions import EVERY_ARM
+from uplift.decide.policy import Policy, Units, need_affordable
 from uplift_flows.targeting.propose import Proposal
 
 
-def arbitrate(proposal: Proposal) -> Plan:
+def own_plan(proposal: Proposal) -> Plan:
     request, scores = proposal.request, proposal.scores
     return plan(
         scores.unit,
@@ -14,4 +26,66 @@ def arbitrate(proposal: Proposal) -> Plan:
         request.settings,
         request.salt,
         scores.key if request.program.cluster else None,
+        scores.conditions if proposal.granted is None else proposal.granted,
+    )
+
+
+def refuse_dear_control(proposal: Proposal) -> None:
+    """Before it bids, so that the refusal is its own and not the whole round's."""
+    economics, settings = proposal.economics, proposal.request.settings
+    control = economics.cost(proposal.baseline, proposal.scores.uplift)[0].sum(dtype=np.float64)
+    need_affordable(economics.labels[0], control, settings.budget)
+
+
+def share_out(proposals: Sequence[Proposal], shared: Shared, budget: float) -> list[Proposal]:
+    """Each with the arms and the budget that it may use, so that together they keep the limits."""
+    if not proposals or not (shared.portfolio.caps or budget < math.inf):
+        return list(proposals)
+    keys = [shared.key(proposal.scores.ids) for proposal in proposals]
+    every = np.concatenate(keys)
+    drawn = scramble(every, shared.portfolio.name, proposals[0].request.name)
+    order = np.argsort(drawn)
+    first = np.append(True, np.diff(drawn[order]) != 0)
+    place = np.empty(len(every), np.int32)
+    place[order] = np.cumsum(first, dtype=np.int32) - 1
+    room = shared.room(every[order[first]])
+    del every, drawn, order, first
+    places = np.split(place, np.cumsum([len(key) for key in keys])[:-1])
+    rows = [_once_each(own) for own in places]
+    bids = [_bid(*each, shared) for each in zip(proposals, places, rows, strict=True)]
+    shares = []
+    for proposal, own, grant in zip(proposals, rows, arbitrate(bids, room, budget), strict=True):
+        granted = np.ones(len(proposal.scores), np.int64)
+        granted[own] = grant.allowed
+        shares.append(
+            replace(proposal, request=proposal.request.within(grant.budget), granted=granted)
+        )
+    return shares
+
+
+def _once_each(places: Array) -> Array | slice:
+    """The rows to bid for. Of two ids that are one customer, the second gets no contact."""
+    if np.bincount(places).max() == 1:
+        return slice(None)
+    return np.unique(places, return_index=True)[1]
+
+
+def _bid(proposal: Proposal, places: Array, rows: Array | slice, shared: Shared) -> Bid:
+    program, scores, economics = proposal.request.program, proposal.scores, proposal.economics
+    profit, cost = (
+        of(proposal.baseline, scores.uplift) for of in (economics.profit, economics.cost)
+    )
+    allowed = np.full(len(scores), EVERY_ARM) if scores.conditions is None else scores.conditions
+    cluster = pd.factorize(scores.unit, sort=True)[0] if program.cluster else None
+    if cluster is not None:  # Members bid alike, so that a cluster tends to win or lose whole.
+        whole = Units.of(profit, cost, cluster, allowed)
+        profit, cost = ((each / whole.size)[:, cluster] for each in (whole.profit, whole.cost))
+        allowed = np.asarray(whole.allowed)[cluster]
+    uses = footprint(shared.portfolio.caps, program.contacts, program.channels)
+    units = Units.of(profit[:, rows], cost[:, rows], None, allowed[rows])
+    return Bid(
+        Policy(units, economics, proposal.request.settings),
+        places[rows],
+        np.maximum(uses - uses[:, :1], 0),
+        None if cluster is None else cluster[rows],
     )

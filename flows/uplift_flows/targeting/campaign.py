@@ -1,7 +1,9 @@
 """From a proposal and its draw to a stored campaign."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -12,10 +14,11 @@ from uplift.campaign.eligibility import Reason
 from uplift.campaign.lifecycle import Campaign, Origin, State
 from uplift.decide.assign import Decisions
 from uplift.observed import own
-from uplift.report.results.campaigns import AlreadyMade, Made, NobodyChosen
+from uplift.report.results.campaigns import Made, NobodyChosen, Targeted
 from uplift_db.database import Connection, clock
 from uplift_db.store import campaigns, lists, retention
 from uplift_flows.context import Context
+from uplift_flows.portfolio.ledger import Ledger
 from uplift_flows.scoring.outlook import outlook
 from uplift_flows.targeting.inspect import held_reason
 from uplift_flows.targeting.propose import Proposal
@@ -23,12 +26,17 @@ from uplift_flows.targeting.publish import Decided, Publication
 
 
 def settle(
-    context: Context, pending: Publication, proposal: Proposal, decisions: Decisions
-) -> Made | AlreadyMade | NobodyChosen:
+    context: Context,
+    pending: Publication,
+    proposal: Proposal,
+    decisions: Decisions,
+    ledger: Ledger | None,
+) -> Callable[[], Targeted]:
+    """Put its rows in place. What is returned makes it a campaign, under the program's lock."""
     request, scorer, scores = proposal.request, proposal.scorer, proposal.scores
     if not decisions.arm.any() and not proposal.economics.send[0]:
         pending.withdraw()
-        return NobodyChosen(request.program, len(scores))
+        return partial(NobodyChosen, request.program, len(scores))
 
     def chances(part: slice) -> tuple[Array, Array]:
         every = decisions.chances[decisions.block[part]]
@@ -43,8 +51,13 @@ def settle(
         decisions.rank,
         chances,
         proposal.spool.sizes,
+        proposal.granted,
     )
     campaign = _campaign(context, pending.campaign_id, proposal, decisions, decided)
+    if ledger:
+        campaign = replace(
+            campaign, portfolio=ledger.portfolio.name, portfolio_version=ledger.version
+        )
     ahead = outlook(scorer, request.settings, scores, np.ones(len(scores), bool))
     unconfirmed = series.unconfirmed(request.past)
     made = Made(
@@ -59,7 +72,8 @@ def settle(
         after_unconfirmed=unconfirmed.name if unconfirmed else None,
     )
     pending.fill(campaign, decided)
-    return pending.commit(
+    return partial(
+        pending.store,
         made,
         request.past,
         request.state,
@@ -83,6 +97,7 @@ def _campaign(
         origin=Origin.TARGET,
         arms=economics.labels,
         contacts=economics.send,
+        channels=request.program.channels,
         as_of=request.moment,
         starts_at=dates.starts_at,
         ends_at=dates.ends_at,

@@ -12,6 +12,7 @@ from uplift.campaign import series
 from uplift.campaign.eligibility import Eligibility, Reason
 from uplift.campaign.ids import IdSpelling, Keys
 from uplift.campaign.inputs import FeatureSummary, Inputs
+from uplift.campaign.shared import Shared
 from uplift.campaign.windows import Dates, Window, days_after
 from uplift.decide.economics import Economics
 from uplift.report import refusals
@@ -62,22 +63,25 @@ class Proposal:
     opt_outs: OptOuts | None
     inputs: Inputs
     id_sample: list[str]
+    granted: Array | None = None
+    """Per customer, a bit for each arm that a portfolio left room for."""
 
 
-def propose(context: Context, request: Request, file: IO[bytes]) -> Proposal | NobodyEligible:
+def propose(
+    context: Context, request: Request, file: IO[bytes], shared: Shared | None
+) -> Proposal | NobodyEligible:
     program, spool = request.program, Spool(file)
     scorer = Scorer.live(context, program, required=program.history is not None)
     economics = Economics.of(program)
     with context.sources(program, request.moment) as sources:
         feed, rule = Feed(sources), context.id_rule(sources)
-        starts_at = days_after(request.moment, request.settings.start_delay_days, program.zone)
-        dates = Dates.of(program, starts_at, feed.by_date)
+        dates = Dates.of(program, request.starts_at, feed.by_date)
         wave = series.next_wave(request.past, program.campaign.waves, dates)
         open_ = [campaign for campaign in request.past if campaign.overlaps(dates)]
         opt_outs = read_opt_outs(sources)
         opted_out = opt_outs.keys(rule) if opt_outs else Keys([])
         eligibility = Eligibility(
-            program, rule, wave, opted_out, frozen.members(context.database, open_, rule)
+            program, rule, wave, opted_out, frozen.members(context.database, open_, rule), shared
         )
         sample, counts = Sample(_SAMPLE_ROWS), np.zeros(len(Reason), int)
 

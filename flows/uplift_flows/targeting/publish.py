@@ -18,7 +18,7 @@ from uplift.report.results.campaigns import AlreadyMade, Made
 from uplift.threads import pipeline
 from uplift_db.database import Connection
 from uplift_db.postgres.wire import Encoded
-from uplift_db.store import campaigns, chunks, outbox, partitions, programs
+from uplift_db.store import campaigns, chunks, outbox, partitions, portfolios, programs
 from uplift_db.store.frozen import DecisionRows
 from uplift_flows.context import Context
 from uplift_flows.scoring.scorer import Scorer, Scores
@@ -37,6 +37,7 @@ class Decided:
     chances: Callable[[slice], tuple[Array, Array]]
     """For some rows: the probability of the arm that they got, and of every arm."""
     sizes: list[int]
+    granted: Array | None = None
 
     @property
     def counts(self) -> Array:
@@ -67,6 +68,8 @@ class Decided:
             profit=profit,
             segment=self.scorer.segments(baseline, uplift, profit),
             rank=self.rank[part],
+            conditions=None if scores.conditions is None else scores.conditions[part],
+            granted=None if self.granted is None else self.granted[part],
         )
 
 
@@ -84,21 +87,26 @@ class Publication:
         background: Executor,
     ) -> None:
         self.context, self.connection = context, connection
-        self.campaign_id = campaigns.new_id(connection)
+        with context.database.begin() as own:  # The other may be busy with another program's.
+            self.campaign_id = campaigns.new_id(own)
         self._features = background.submit(
             chunks.write, connection, self.campaign_id, "features", features
         )
 
+    def wait(self) -> None:
+        """Until the connection is free."""
+        self._features.result()
+
     def fill(self, campaign: Campaign, decided: Decided, outcomes: Iterable[bytes] = ()) -> None:
         connection = self.connection
-        self._features.result()
+        self.wait()
         table = partitions.fill(connection, "_assignments", self.campaign_id, self._rows(decided))
         partitions.index(connection, table)
         if campaign.origin is Origin.TARGET and not campaign.rehearsal:
             partitions.index_unclaimed(connection, table, campaign.contacts[0])
         chunks.write(connection, self.campaign_id, "outcomes", outcomes)
 
-    def commit(
+    def store(
         self,
         made: Made,
         past: list[Campaign],
@@ -116,18 +124,22 @@ class Publication:
             return AlreadyMade(existing)
         if _rivals(now, campaign) - _rivals(past, campaign):
             raise refusals.raced(campaign.program, campaign.name)
+        governing = portfolios.of_program(connection, campaign.program)
+        if campaign.origin is Origin.TARGET and campaign.portfolio != (
+            governing and governing.portfolio.name
+        ):
+            raise refusals.portfolio_changed()
         programs.refuse_if_erased_since(connection, campaign.program, state)
         campaigns.insert(connection, campaign, outlook, inputs, self.context.lineage)
         partitions.attach(connection, "_assignments", self.campaign_id)
         outbox.add(connection, made.events(), self.context.lineage)
         if also:
             also(connection)
-        connection.commit()
         return made
 
     def withdraw(self) -> None:
-        self._features.result()
-        self.connection.rollback()
+        self.wait()
+        chunks.write(self.connection, self.campaign_id, "features", [])
 
     def _rows(self, decided: Decided) -> Iterator[Encoded]:
         edges = np.cumsum([0, *decided.sizes])

@@ -1,12 +1,12 @@
 """What a campaign is asked to be, before any customer is read."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from uplift.campaign import series
 from uplift.campaign.lifecycle import Campaign, check_name
-from uplift.campaign.windows import decision_time, default_name
+from uplift.campaign.windows import days_after, decision_time, default_name
 from uplift.program.settings import CampaignSettings, Program
 from uplift.report import refusals
 from uplift_db.store.programs import ProgramState
@@ -31,7 +31,9 @@ class Request:
         as_of: datetime | None,
         name: str | None,
         budget: float | None,
+        shared: bool = False,
     ) -> "Request":
+        """A `shared` budget is for several programs, and takes the place of none of theirs."""
         applied = context.applied(program_name)
         program, settings = applied.program, applied.program.campaign
         program.need_audience()
@@ -39,7 +41,7 @@ class Request:
         if budget is not None:
             if not 0 <= budget < math.inf:
                 raise refusals.bad_budget(budget)
-            settings = settings.model_copy(update={"budget": budget})
+            settings = settings if shared else settings.model_copy(update={"budget": budget})
         moment = decision_time(as_of, context.database.now(), program)
         name = check_name(default_name(moment, program) if name is None else name)
         state, past = context.state(program_name), context.campaigns(program_name)
@@ -51,6 +53,15 @@ class Request:
     @property
     def existing(self) -> Campaign | None:
         return next((campaign for campaign in self.past if campaign.name == self.name), None)
+
+    @property
+    def starts_at(self) -> datetime:
+        return days_after(self.moment, self.settings.start_delay_days, self.program.zone)
+
+    def within(self, budget: float) -> "Request":
+        if budget >= (math.inf if self.settings.budget is None else self.settings.budget):
+            return self
+        return replace(self, settings=self.settings.model_copy(update={"budget": max(budget, 0)}))
 
     @property
     def salt(self) -> tuple[object, ...]:

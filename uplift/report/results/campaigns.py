@@ -13,10 +13,12 @@ from uplift.program.settings import Program
 from uplift.report.results.cautions import Cautions
 from uplift.report.results.summary import Summary, local
 
-_LEFT_OUT = {
+LEFT_OUT = {
     Reason.OPTED_OUT: "excluded",
     Reason.IN_OPEN_CAMPAIGN: "in a campaign whose window is open",
     Reason.OTHER_WAVE: "in another wave",
+    Reason.GLOBAL_HOLDOUT: "in the global holdout",
+    Reason.CAPPED: "at a contact cap",
 }
 _PUBLIC = (
     "program program_version model_id status starts_at ends_at n_audience n_to_send contact_cost "
@@ -164,7 +166,7 @@ def _data(campaign: Campaign, created: bool) -> dict[str, Any]:
 
 def _left_out(counts: dict[Reason, int]) -> str:
     return ", ".join(
-        f"{counts[why]:,} {words}" for why, words in _LEFT_OUT.items() if counts.get(why)
+        f"{counts[why]:,} {words}" for why, words in LEFT_OUT.items() if counts.get(why)
     )
 
 

@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 
-from uplift.report.results.campaigns import Targeted
 from uplift.report.results.models import Trained
 from uplift.report.results.reviews import Reviewed
-from uplift.report.results.summary import Summary
+from uplift.report.results.summary import Result, Summary
 
 
 @dataclass(frozen=True)
@@ -13,7 +12,7 @@ class Cycled:
     reviewed: Reviewed
     trained: Trained | None
     not_trained_because: str | None
-    targeted: Targeted
+    targeted: Result
 
     def summary(self) -> Summary:
         summary = Summary({"program": self.reviewed.program, "train": None})

@@ -5,6 +5,7 @@ from datetime import datetime
 from pathlib import Path
 
 from uplift.errors import listing
+from uplift.program.portfolio import Portfolio
 from uplift.program.settings import IdMatch, Program
 from uplift.report.results.summary import Summary, local
 
@@ -174,7 +175,7 @@ class Upgraded:
 
 @dataclass(frozen=True)
 class TickSkipped:
-    program: Program
+    program: Program | Portfolio
     tick: datetime
     later: datetime | None
     """The next tick, if that is due too; None if the schedule no longer has this one."""

@@ -30,6 +30,12 @@ class Concluded:
         (summary.warnings if verdict in ("below", "invalid") else summary.lines).append(
             self._sentence()
         )
+        gains = review.gains.items() if review and verdict != "invalid" else ()
+        summary.lines += [
+            f"Over the {name}, the policy earned {gain:+,.0f}."
+            for name, gain in gains
+            if name.startswith("baseline")
+        ]
         if self.large_customers:
             summary.warnings.append(
                 f"The largest amounts are of {listing(self.large_customers, 5)}."

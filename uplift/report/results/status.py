@@ -5,6 +5,7 @@ from typing import Any
 
 from uplift.campaign.lifecycle import Campaign, State
 from uplift.program.settings import Program
+from uplift.report.results.portfolios import Standing
 from uplift.report.results.summary import Summary, local
 
 _RECENT = 8
@@ -104,10 +105,15 @@ class ProgramStatus:
 @dataclass(frozen=True)
 class Status:
     programs: list[ProgramStatus]
+    portfolios: list[Standing]
 
     def summary(self) -> Summary:
-        lines = [line for program in self.programs for line in program.lines()]
+        lines = [line for each in self.portfolios for line in each.lines()]
+        lines += [line for each in self.programs for line in each.lines()]
         return Summary(
-            {"programs": [program.data() for program in self.programs]},
+            {
+                "programs": [program.data() for program in self.programs],
+                "portfolios": [portfolio.data() for portfolio in self.portfolios],
+            },
             lines or ["There are no programs. Try `uplift demo`, or `uplift init`."],
         )

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Protocol
 
+from uplift.program.portfolio import Portfolio
 from uplift.program.settings import Program
 
 if TYPE_CHECKING:
@@ -34,5 +35,5 @@ class Result(Protocol):
     def summary(self) -> Summary: ...
 
 
-def local(moment: datetime, program: Program) -> str:
+def local(moment: datetime, program: Program | Portfolio) -> str:
     return f"{moment.astimezone(program.zone):%Y-%m-%d %H:%M %Z}"

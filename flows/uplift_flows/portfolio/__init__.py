@@ -1,0 +1,1 @@
+"""What a portfolio adds to its programs' steps."""
