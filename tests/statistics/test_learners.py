@@ -3,6 +3,7 @@ import sys
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from scipy.special import expit
 from sklearn.base import clone
@@ -293,3 +294,12 @@ def test_bad_input_names_its_cause(change, message):
     X, arm, y, _ = experiment(100)
     with pytest.raises(UpliftError, match=message):
         UpliftModel("none").fit(**{"X": X, "arm": arm, "y": y} | change)
+
+
+def test_any_frame_is_read_by_name_and_an_array_needs_the_same_width():
+    X, arm, y, _ = experiment(2000)
+    model = TLearner("none").fit(pa.record_batch(X), arm, y)
+    assert model.predict(pa.record_batch(X[["c", "a", "b"]])).equals(model.predict(X))
+    narrow = TLearner("none").fit(X.to_numpy()[:, :2], arm, y)
+    with pytest.raises(UpliftError, match="takes 2 features, not 3"):
+        narrow.predict(X.to_numpy())

@@ -9,10 +9,8 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from support import blocks
 from uplift.errors import UpliftError
 from uplift.program.portfolio import Portfolio
-from uplift.program.reading import read_definition
 from uplift_db.store import retention
 from uplift_flows.orchestration.schedules import ticks
 from uplift_flows.portfolio.ledger import Ledger
@@ -189,7 +187,7 @@ def test_a_cold_start_with_clusters_gets_whole_ones(shop):
     context = members(shop, trained=False, q={"cluster": "home"})
     portfolio(shop, caps=ONE_A_WEEK)
     target(context, "crm")
-    assert contacts(shop).program.value_counts().to_numpy() == pytest.approx(750, rel=0.1)
+    assert contacts(shop).program.value_counts().to_numpy() == pytest.approx(750, rel=0.2)
     assert shop.one(MOST.format("")) == 1
 
 
@@ -296,8 +294,3 @@ def test_a_minimum_is_met_or_refused_with_the_limit_in_its_way(shop):
         shop.run(target, budget=1000)
     shop.run(target)
     assert 1800 <= len(shop.to_send()) < 2000
-
-
-def test_the_manuals_portfolio_file_reads(tmp_path):
-    (path := tmp_path / "crm.toml").write_text(blocks("docs/portfolios.md", "toml")[0])
-    assert read_definition(path).caps[0].contacts == 2

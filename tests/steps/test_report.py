@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from support import browser, day
+from uplift_flows.steps.cancel import cancel
 from uplift_flows.steps.report import report
 from uplift_flows.steps.review import review
 from uplift_flows.steps.score import score
@@ -85,3 +86,12 @@ def test_an_empty_section_says_what_will_fill_it(shop, tmp_path, experiment):
     assert ("<code>uplift review</code>" in html) != experiment
     assert "<code>uplift train</code>" in html
     assert "<code>uplift score</code>" in html
+
+
+def test_the_budget_curve_is_what_target_then_predicts(shop):
+    shop.open(20_000).trained(campaign={"budget": 9000})
+    curve = score(shop.context, "p").preview.curve
+    for index, point in enumerate(curve[curve.budget > 0].head(5).itertuples()):
+        made = target(shop.context, "p", campaign=str(index), budget=point.budget).campaign
+        assert made.predicted_profit == pytest.approx(point.profit, rel=0.02)
+        shop.run(cancel, str(index), unsent=True)

@@ -5,12 +5,13 @@ import os
 import shlex
 import subprocess
 import tomllib
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
 import pytest
 
 from support import ROOT, UPLIFT, Shop, blocks, command
+from uplift.program.portfolio import Portfolio
 from uplift.program.settings import Program
 from uplift.simulate.retailer import Retailer
 from uplift_db.database import Database
@@ -78,7 +79,7 @@ def test_hillstrom_goes_through_the_manuals_steps(served, url, public_data, tmp_
 
 @pytest.mark.xdist_group("served")
 def test_your_own_data_goes_through_the_manuals_steps(served, shop, url, tmp_path):
-    retailer = Retailer(1500, datetime(2025, 1, 6, tzinfo=UTC), seed=0)
+    retailer = Retailer(1500, datetime.now(UTC) - timedelta(days=120), seed=0)
     retailer.advance(100)
     retailer.run_test("winter")
     retailer.advance(20)
@@ -106,7 +107,11 @@ def test_the_manuals_python_runs_and_its_programs_are_valid(page):
         exec(example, names)
     base = tomllib.loads(blocks("docs/program-file.md", "toml")[0])
     for example in blocks(page, "toml"):
-        Program.model_validate(base | tomllib.loads(example))
+        document = tomllib.loads(example)
+        if "portfolio" in document:
+            Portfolio.model_validate(document)
+        else:
+            Program.model_validate(base | document)
 
 
 def test_a_full_disk_is_named(cold, url):

@@ -91,7 +91,7 @@ def test_a_publication_and_a_servers_own_limits_stop_nothing(cluster):
 def test_nothing_stays_on_a_pooled_connection(cluster):
     with servers.pgbouncer(cluster) as pool, ExitStack() as stack:
         turn_the_loop(shop := shop_at(pool.url(database(cluster))))
-        left = "SELECT name FROM pg_settings WHERE source = 'session' AND name <> ALL ('{application_name,client_encoding,transaction_isolation}')"
+        left = "SELECT name FROM pg_settings WHERE source = 'session' AND name <> ALL ('{application_name,client_encoding,transaction_isolation}') AND (name, setting) <> ('transaction_read_only', 'off')"
         for _ in range(6):  # Open at once, so that each is another of the pool's.
             assert not verbatim(stack.enter_context(shop.database.store.connect()), left).all()
 

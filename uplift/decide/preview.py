@@ -2,20 +2,22 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
 from uplift.arrays import Array
-from uplift.decide.allocate import allocate
 from uplift.decide.economics import Economics, pick
 from uplift.decide.policy import Policy, Units
+from uplift.errors import UpliftError
 from uplift.estimate import Estimate, Z, effective_size
 from uplift.learn.evidence.drift import Drift
 from uplift.program.settings import CampaignSettings
 
 SAMPLE_ROWS = 60_000
+_BUDGET_SHARES = (0, 0.05, 0.12, 0.25, 0.4, 0.6, 0.8)
 _POWER = Z + 0.8416
 
 
@@ -88,30 +90,12 @@ def preview(
         economics.profit(baseline, uplift), economics.cost(baseline, uplift), member_of, allowed
     )
     policy = Policy(units, economics, settings, scale)
-    problem, chances = policy.problem(), policy.chances
-    earned = chances @ np.nan_to_num(units.profit)
-
-    def totals(choice: Array) -> tuple[float, float]:
-        return problem.totals(choice)[1] / scale, float(pick(earned, choice).sum() / scale)
-
-    choice = policy.recommend(problem)
-    # Charging a price per unit of cost, with no budget, traces the frontier.
-    unlimited = replace(problem, limits=np.append(np.inf, problem.limits[1:]))
-    extra = problem.cost - problem.cost[0]
-    ratios = (problem.profit / np.where(extra > 0, extra, np.nan))[problem.profit > 0]
-    ratios = ratios[np.isfinite(ratios)]
-    steps = 6 if len(problem.seats) else 24
-    levels = np.arange(1, steps + 1) / steps
-    prices = np.quantile(ratios, levels) * 1.0001 if len(ratios) else ratios
-    points = [
-        totals(allocate(replace(unlimited, profit=problem.profit - np.float32(price) * extra)))
-        for price in (0, *np.unique(prices))
-    ]
-    cost, profit = totals(choice)
+    choice, cost, profit = _planned(policy)
+    points = [(cost, profit), *_at_other_budgets(policy)]
     best = max(points, key=lambda point: point[1])
     everyone = np.nan_to_num(units.profit.sum(axis=1, dtype=np.float64), nan=-np.inf) / scale
     single = int(everyone[1:].argmax()) + 1
-    counts = np.bincount(choice, units.size, len(chances)) / scale
+    counts = np.bincount(choice, units.size, len(economics.labels)) / scale
     recommended = choice if member_of is None else choice[member_of]
     treated = np.flatnonzero(recommended)
     sizes = units.size[choice > 0].astype(np.float64)
@@ -134,7 +118,7 @@ def preview(
             (1 + sizes.sum() / effective_size(sizes)) / 2 if len(sizes) else 1,
             settings.holdout,
         ),
-        curve=pd.DataFrame(sorted({*points, (cost, profit)}), columns=["budget", "profit"]),
+        curve=pd.DataFrame(sorted(set(points)), columns=["budget", "profit"]),
         rule_costs={
             key: max(_earned(freer) - _earned(policy), 0)
             for key, freer in _without_each_rule(policy)
@@ -144,6 +128,27 @@ def preview(
             for name, theirs in (baselines or {}).items()
         },
     )
+
+
+def _planned(policy: Policy) -> tuple[Array, float, float]:
+    """Each unit's recommended arm, and the expected cost and profit with the experiment's."""
+    choice = policy.recommend(problem := policy.problem())
+    earned = pick(policy.chances @ np.nan_to_num(policy.units.profit), choice).sum()
+    return choice, problem.totals(choice)[1] / policy.scale, float(earned / policy.scale)
+
+
+def _at_other_budgets(policy: Policy) -> Iterator[tuple[float, float]]:
+    """Each is planned afresh, as `target` would, since a budget also sizes exploration."""
+
+    def at(budget: float | None) -> tuple[float, float]:
+        settings = policy.settings.model_copy(update={"budget": budget})
+        return _planned(replace(policy, settings=settings))[1:]
+
+    yield (most := at(None))
+    least = float(policy.units.cost[0].sum(dtype=np.float64)) / policy.scale
+    for share in _BUDGET_SHARES if most[0] > least else ():
+        with suppress(UpliftError):  # Too little for a minimum.
+            yield at(least + share * (most[0] - least))
 
 
 def _earned(policy: Policy) -> float:

@@ -96,8 +96,10 @@ class _Estimator(BaseEstimator):
         names = [feature.name for feature in self.fitted_.features]
         if isinstance(X, pd.DataFrame):
             X = X.loc[:, X.columns.map(str).isin(names)] if set(names) <= {*map(str, X)} else X
-        elif isinstance(X, np.ndarray) and X.shape[1:] == (len(names),):
-            X = as_table(X).rename_columns(names)
+        elif not hasattr(X, "__arrow_c_stream__"):
+            if (X := as_table(X)).num_columns != len(names):
+                raise UpliftError(f"The model takes {len(names)} features, not {X.num_columns}.")
+            X = X.rename_columns(names)
         with threadpool_limits(1, "blas"):
             return self.fitted_.predict(as_table(X))
 

@@ -81,8 +81,11 @@ Feature = Number | Text
 
 
 def as_table(features: Any) -> pa.Table:
-    """A frame, array or Arrow table as a table of float and string columns."""
-    if isinstance(features, pa.Table):
+    """An array, or any frame by its column names, as a table of float and string columns."""
+    if hasattr(features, "__arrow_c_stream__") and not isinstance(
+        features, pd.DataFrame | pd.Series
+    ):
+        features = pa.table(features)
         columns = list(zip(features.column_names, features.columns, strict=True))
     else:
         frame = features if isinstance(features, pd.DataFrame) else _frame(np.asarray(features))

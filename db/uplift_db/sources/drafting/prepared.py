@@ -186,7 +186,8 @@ class Drafter:
             arm, y = (column.to_pandas() for column in rows.columns[-2:])
             known = (np.isfinite(y) & (arm.map(arm.value_counts()) >= MIN_ARM_ROWS)).to_numpy()
             if arm[known].nunique() >= 2:
-                observed = observe(arm[known], y[known], arm[known].iloc[0])
+                control = self.control if self.control in set(arm[known]) else arm[known].iloc[0]
+                observed = observe(arm[known], y[known], control)
                 for leak in find_leaks(prepare(table.filter(known), observed, seed=0)):
                     left_out[leak.feature] = f"a likely leak: {leak.reason}"
         return [c.name for c in usable if c.name not in left_out], left_out
