@@ -27,9 +27,10 @@ class Reading:
     def on_list(self, context: Context, campaign: Campaign) -> list[str]:
         if not (self.opt_outs and self.count):
             return []
-        listed = frozen.columns(context.database, campaign, ["key", "folded", "customer_id"])
-        gone = frozen.ids_in(listed).among(self.opt_outs.keys(self.rule), self.rule)
-        return listed["customer_id"].filter(gone).to_pylist()
+        keys = self.opt_outs.keys(self.rule)
+        return frozen.customers_where(
+            context.database, campaign, lambda ids: ids.among(keys, self.rule)
+        )
 
 
 def read(context: Context, name: str) -> Reading:

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from uplift.campaign.eligibility import Reason
 from uplift.errors import UpliftError
 from uplift.program.portfolio import Portfolio
 from uplift_db.store import retention
@@ -294,3 +295,15 @@ def test_a_minimum_is_met_or_refused_with_the_limit_in_its_way(shop):
         shop.run(target, budget=1000)
     shop.run(target)
     assert 1800 <= len(shop.to_send()) < 2000
+
+
+def test_a_cap_holds_whichever_day_a_list_is_sent_on(shop):
+    context = members(shop, 600, trained=False, p={"campaign": {"send_days": 3}})
+    portfolio(shop, caps=ONE_A_WEEK)
+    monday = context.database.now().replace(hour=6) + timedelta(days=30)
+    target(context, "p", monday, "slow")
+    assert target(context, "q", monday + timedelta(days=9)).left_out[Reason.CAPPED] == 600
+    quick = target(context, "q", monday + timedelta(days=10)).campaign
+    assert quick.n_audience == 600
+    assert quick.send_until - quick.starts_at <= timedelta(hours=18)
+    assert target(context, "p", monday + timedelta(days=17)).campaign.n_audience == 600

@@ -12,11 +12,12 @@ from uplift import UpliftError
 from uplift.errors import Interrupted
 from uplift_db.database import Database
 from uplift_db.postgres.sql import verbatim
-from uplift_db.store import retention
+from uplift_db.store import frozen, retention
 from uplift_flows import opt_outs
 from uplift_flows.context import Context
 from uplift_flows.steps.approve import approve
 from uplift_flows.steps.cancel import cancel
+from uplift_flows.steps.explain import explain
 from uplift_flows.steps.export import export
 from uplift_flows.steps.score import score
 from uplift_flows.steps.status import status
@@ -182,3 +183,19 @@ def test_approval_counts_those_whom_the_list_lost(cold):
     cold.sql("INSERT INTO opt_outs SELECT id FROM customers WHERE id <= 300")
     found = cold.run(approve, "c").data
     assert found["n_to_send"] == len(cold.to_send()) == 300 - found["opted_out"]
+
+
+def test_two_spellings_of_one_customer_are_listed_once_whatever_their_order(shop):
+    shop.open(600).sql(
+        "CREATE TABLE people AS SELECT 'U' || id || '@x.jp' AS id, a, b, region FROM customers WHERE id <= 40 "
+        "UNION ALL SELECT 'u' || id || '@x.jp', a, b, region FROM customers "
+        "UNION ALL SELECT 'u' || id || '@X.jp', a, b, region FROM customers WHERE id <= 10"
+    )
+    shop.apply(history=None, audience={"source": "people", "exclude": None})
+    assert "50 listed under another spelling" in " ".join(shop.run(target).lines)
+    listed = shop.sql("SELECT customer_id FROM uplift.assignments").customer_id
+    assert sorted(listed) == sorted(f"u{n}@x.jp" for n in range(1, 601))
+    assert shop.run(explain, "U1@x.jp").data["because"] == "second_id"
+    campaign = shop.context.campaigns("p")[0]
+    features = frozen.customer(shop.database, campaign, "u7@x.jp")[1]
+    assert features["a"][0].as_py() == pytest.approx(shop.customers.a[6])

@@ -18,6 +18,8 @@ class Reason(IntEnum):
     OTHER_WAVE = 3
     GLOBAL_HOLDOUT = 4
     CAPPED = 5
+    SECOND_ID = 6
+    """Known only once every row is read; see `Ids.seconds`."""
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -76,6 +77,16 @@ class Ids:
         found = _positions(self.key, others.key)
         if rule == "folded" and (rest := found < 0).any():
             found[rest] = _positions(self.folded, others.folded[rest])
+        return found
+
+    def seconds(self, rule: IdMatch) -> Array:
+        """Of ids that are one customer, all but one: the folded form, else the lowest key."""
+        found = np.zeros(len(self), bool)
+        if rule == "folded" and (self.folded != self.key).any():
+            rows = np.flatnonzero(pd.Index(self.folded).duplicated(keep=False))
+            key, folded = self.key[rows], self.folded[rows]
+            order = np.lexsort((key, key != folded, folded))
+            found[rows[order[1:]]] = np.diff(folded[order]) == 0
         return found
 
     def among(self, others: Keys, rule: IdMatch) -> Array:

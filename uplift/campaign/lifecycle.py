@@ -12,7 +12,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Literal
 
-from uplift.campaign.windows import JITTER, Dates
+from uplift.campaign.windows import JITTER, Dates, Window
 from uplift.errors import UpliftError
 
 Verdict = Literal["invalid", "inconclusive", "below", "above", "on_track"]
@@ -114,6 +114,12 @@ class Campaign:
         return self.reserves_customers and not (
             self.rehearsal and self.finding and not self.finding.logged
         )
+
+    @property
+    def sending(self) -> Window:
+        """When its contacts may go out, or may have."""
+        end = self.send_until or self.starts_at
+        return Window(self.starts_at, max(self.starts_at, min(end, self.closed_at or end)))
 
     @property
     def awaits_review(self) -> bool:

@@ -24,9 +24,17 @@ def period_of(moment: datetime, period: Period, zone: tzinfo) -> Window:
     return Window(*(datetime.combine(each, time(), zone).astimezone(UTC) for each in days))
 
 
-def within_days(a: datetime, b: datetime, days: int, zone: tzinfo) -> bool:
-    """By the calendar, so that a weekly run is a week after the last, though a minute early."""
-    return abs((a.astimezone(zone).date() - b.astimezone(zone).date()).days) < days
+def within_days(a: Window, b: Window, days: int, zone: tzinfo) -> bool:
+    """Whether a moment of each can fall in one run of so many days.
+
+    By the calendar, so that a weekly run is a week after the last, though a minute early.
+    """
+
+    def gap(earlier: Window, later: Window) -> int:
+        last = max(earlier.start, earlier.end - timedelta.resolution)
+        return (later.start.astimezone(zone).date() - last.astimezone(zone).date()).days
+
+    return max(gap(a, b), gap(b, a)) < days
 
 
 def spent(campaigns: Sequence[Campaign], during: Window) -> float:

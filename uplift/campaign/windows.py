@@ -7,6 +7,7 @@ from uplift.errors import UpliftError
 from uplift.program.portfolio import Portfolio
 from uplift.program.settings import Program
 
+SEND_DAYS = 3
 MOST_DAYS_AHEAD = 366
 """A campaign further off than this is a mistyped year."""
 JITTER = timedelta(hours=6)
@@ -26,11 +27,15 @@ def days_after(moment: datetime, days: int, zone: tzinfo) -> datetime:
     return (moment.astimezone(zone) + timedelta(days=days)).astimezone(UTC) if days else moment
 
 
+def next_midnight(moment: datetime, zone: tzinfo) -> datetime:
+    day = moment.astimezone(zone).date() + timedelta(days=1)
+    return datetime.combine(day, time(), zone).astimezone(UTC)
+
+
 def outcome_window(starts_at: datetime, days: int, zone: tzinfo, dates: bool) -> Window:
     """Where events have only a date, the start day is left out: its events may precede contact."""
     if dates:
-        day = starts_at.astimezone(zone).date() + timedelta(days=1)
-        starts_at = datetime.combine(day, time(), zone).astimezone(UTC)
+        starts_at = next_midnight(starts_at, zone)
     return Window(starts_at, days_after(starts_at, days, zone))
 
 
@@ -43,19 +48,30 @@ class Dates:
     send_until: datetime
 
     @classmethod
-    def of(cls, program: Program, starts_at: datetime, by_date: bool) -> "Dates":
+    def of(
+        cls,
+        program: Program,
+        starts_at: datetime,
+        by_date: bool,
+        portfolio: Portfolio | None = None,
+    ) -> "Dates":
         """`by_date` says that the outcome's events have no time of day."""
-        days, zone = program.need_window(), program.zone
+        days, zone, send_days = program.need_window(), program.zone, program.campaign.send_days
+        send_until = days_after(starts_at, send_days or SEND_DAYS, zone)
+        if portfolio and portfolio.caps and send_days is None:
+            # A cap counts a contact on every day that it might go out.
+            send_until = next_midnight(starts_at, portfolio.zone)
         return cls(
             starts_at,
             outcome_window(starts_at, days, zone, by_date).end,
             days_after(starts_at, days, zone),
             # Never into the time when its customers may be in another campaign.
-            min(
-                days_after(starts_at, program.campaign.send_days, zone),
-                days_after(starts_at, days, zone) - JITTER,
-            ),
+            min(send_until, days_after(starts_at, days, zone) - JITTER),
         )
+
+    @property
+    def sending(self) -> Window:
+        return Window(self.starts_at, self.send_until)
 
 
 def in_zone(as_of: datetime, program: Program | Portfolio) -> datetime:

@@ -163,7 +163,7 @@ class CampaignSettings(Section):
     waves: int = Field(default=1, ge=1, le=366)
     approval: bool = False
     start_delay_days: int = Field(default=0, ge=0, le=365)
-    send_days: int = Field(default=3, ge=1, le=365)
+    send_days: int | None = Field(default=None, ge=1, le=365)
 
     @model_validator(mode="after")
     def _room_to_treat(self) -> Self:

@@ -1,5 +1,6 @@
 """A campaign's frozen decisions and outcomes: their layout as chunks, and reading them back."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import compress
 from typing import Any
@@ -155,6 +156,13 @@ def members(database: Database, campaigns: list[Campaign], rule: IdMatch) -> Key
             keys += [*ids.under(rule), np.unique(unit[unit != ids.key])]
             keys.append(np.array(campaign.erased_keys, np.int64))
     return Keys(keys)
+
+
+def customers_where(
+    database: Database, campaign: Campaign, test: Callable[[Ids], Array]
+) -> list[str]:
+    listed = columns(database, campaign, ["key", "folded", "customer_id"])
+    return listed["customer_id"].filter(test(ids_in(listed))).to_pylist()
 
 
 def largest(database: Database, campaign: Campaign, y: Array, n: int) -> tuple[str, ...]:

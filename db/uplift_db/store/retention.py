@@ -25,7 +25,7 @@ class Erased:
 
 
 def _cap_reach(connection: Connection, program: str) -> timedelta:
-    """How long after its start a campaign's contacts still count against a cap."""
+    """How long after its send days a campaign's contacts still count against a cap."""
     caps = [
         cap
         for latest in portfolios.every(connection)
@@ -45,7 +45,7 @@ def prune(database: Database, program: str, before: datetime) -> list[str]:
             for c in campaigns.of_program(connection, program)
             if not (c.awaits_review or c.state is State.DRAFT or c.pruned)
             and c.ends_at < before
-            and c.starts_at < capped_from
+            and c.sending.end < capped_from
         ]
         for campaign in old:
             closed_at = campaign.closed_at or clock(connection)
@@ -63,7 +63,8 @@ def drop_spent_hashes(connection: Connection, program: str) -> None:
     """A forgotten customer's hash goes once its campaign's window is over."""
     table = tables.campaigns
     spent = (table.c.busy_until < sa.func.now()) & (sa.func.cardinality(table.c.erased_keys) > 0)
-    spent &= table.c.starts_at < sa.func.now() - _cap_reach(connection, program)
+    sent_by = sa.func.coalesce(table.c.send_until, table.c.starts_at)
+    spent &= sent_by < sa.func.now() - _cap_reach(connection, program)
     connection.execute(
         table.update().filter_by(program=program).where(spent).values(erased_keys=[])
     )
@@ -112,7 +113,7 @@ def _erase(database: Database, connection: Connection, campaign: Campaign, custo
                 chunks.put(connection, campaign.campaign_id, kind, position, rest)
     keys: set[int] = set()
     needed_until = max(
-        campaign.busy_until, campaign.starts_at + _cap_reach(connection, campaign.program)
+        campaign.busy_until, campaign.sending.end + _cap_reach(connection, campaign.program)
     )
     if campaign.reserves_customers and clock(connection) < needed_until:
         own = table.filter(pc.equal(table["customer_id"], customer))

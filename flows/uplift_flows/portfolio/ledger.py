@@ -47,7 +47,7 @@ class Ledger:
         for campaign in self.campaigns:
             near = [
                 any(
-                    periods.within_days(campaign.starts_at, each.starts_at, cap.days, zone)
+                    periods.within_days(campaign.sending, each.sending, cap.days, zone)
                     for each in dates
                 )
                 for cap in caps
@@ -55,7 +55,9 @@ class Ledger:
             if campaign.takes_room and any(near):
                 for keys, slots, counts in zip(taken, self.slots(campaign), near, strict=True):
                     keys += [slots] * counts
-        times = [moment for each in dates for moment in (each.starts_at, each.send_until)]
+        times = [
+            at for each in dates for at in (each.starts_at, each.send_until - timedelta.resolution)
+        ]
         return Shared(self.portfolio, self.rule, times, [Keys(keys) for keys in taken])
 
     def slots(self, campaign: Campaign) -> list[Array]:

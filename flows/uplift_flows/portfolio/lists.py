@@ -1,6 +1,7 @@
 """Holding a list that was decided earlier to its portfolio's limits as they are now."""
 
 from dataclasses import replace
+from datetime import timedelta
 
 from uplift.campaign import periods
 from uplift.campaign.lifecycle import Campaign
@@ -30,6 +31,6 @@ def held_out(ledger: Ledger, campaign: Campaign) -> list[str]:
     """Those of a published list who are in the global holdout on one of its send days."""
     if ledger.portfolio.holdout is None or campaign.send_until is None:
         return []
-    shared = Shared(ledger.portfolio, ledger.rule, [campaign.starts_at, campaign.send_until], [])
-    listed = frozen.columns(ledger.context.database, campaign, ["key", "folded", "customer_id"])
-    return listed["customer_id"].filter(shared.held_out(frozen.ids_in(listed))).to_pylist()
+    last = campaign.send_until - timedelta.resolution
+    shared = Shared(ledger.portfolio, ledger.rule, [campaign.starts_at, last], [])
+    return frozen.customers_where(ledger.context.database, campaign, shared.held_out)

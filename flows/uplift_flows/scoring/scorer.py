@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
@@ -29,6 +29,7 @@ from uplift_flows.context import Context
 from uplift_flows.scoring import parallel
 
 T = TypeVar("T")
+_PER_CUSTOMER = ("key", "folded", "unit", "baseline", "uplift", "conditions")
 _DRIFT_ROWS = 3000
 _FEWEST_FOR_DRIFT = 100
 _LEANED_ON = 0.15
@@ -56,6 +57,11 @@ class Scores:
     @property
     def ids(self) -> Ids:
         return Ids(self.key, self.folded)
+
+    def where(self, keep: Array) -> "Scores":
+        own = {name: getattr(self, name) for name in _PER_CUSTOMER}
+        kept = {name: values[keep] for name, values in own.items() if values is not None}
+        return replace(self, customer_id=self.customer_id.filter(keep), **kept)
 
     @classmethod
     def join(cls, parts: list["Scores"]) -> "Scores":

@@ -28,7 +28,8 @@ def approve(
     delayed = days_after(context.database.now(), program.campaign.start_delay_days, program.zone)
     # Sources are read before the lock is taken, or a locked table would make `cancel` wait.
     with context.sources(program) as sources:
-        dates = Dates.of(program, max(draft.starts_at, delayed), Feed(sources).by_date)
+        by_date = Feed(sources).by_date
+        dates = Dates.of(program, max(draft.starts_at, delayed), by_date)
         rule = context.id_rule(sources)
     draft.approve(dates)
     if dropped := [arm for arm in program.treatments if arm not in latest.treatments]:
@@ -49,6 +50,7 @@ def approve(
         governing = portfolios.lock(connection, name)
         if governing and context.campaign(name, campaign).state is State.DRAFT:
             ledger = Ledger.read(context, governing)
+            dates = Dates.of(program, dates.starts_at, by_date, ledger.portfolio)
             refuse_if_over(ledger, draft, dates)
             gone += held_out(ledger, draft.approve(dates))
         current = campaigns.for_update(connection, name, campaign)

@@ -99,14 +99,18 @@ def _left_out(
     ):
         ledger = Ledger.read(context, then)
         earlier = [c for c in ledger.campaigns if c.campaign_id < campaign.campaign_id]
-        shared = replace(ledger, campaigns=earlier).shared([dates])
+        shared = replace(ledger, campaigns=earlier).shared(
+            [Dates.of(program, campaign.starts_at, False, then.portfolio)]
+        )
     open_ = [c for c in past if c.campaign_id < campaign.campaign_id and c.overlaps(dates)]
     busy, opted_out = (
         frozen.members(context.database, open_, rule),
         opt_outs.keys(rule) if opt_outs else Keys([]),
     )
     eligibility = Eligibility(program, rule, campaign.wave, opted_out, busy, shared)
-    return Reason(eligibility.reasons(own.ids, own.array("unit"))[0])
+    why = Reason(eligibility.reasons(own.ids, own.array("unit"))[0])
+    listed = own.ids.among(frozen.members(context.database, [campaign], rule), rule)[0]
+    return Reason.SECOND_ID if why is Reason.ELIGIBLE and listed else why
 
 
 def _known(value: float) -> float | None:

@@ -5,7 +5,7 @@ from contextlib import closing
 from uplift import archive
 from uplift.campaign import series
 from uplift.campaign.eligibility import Eligibility, Reason
-from uplift.campaign.ids import Keys
+from uplift.campaign.ids import Ids, Keys
 from uplift.campaign.windows import Dates
 from uplift.report import refusals
 from uplift.report.results.models import Scored
@@ -58,6 +58,7 @@ def _score(context: Context, scorer: Scorer, state: programs.ProgramState) -> Sc
             scores, opted_out = rows.scores(), opt_outs.keys(rule) if opt_outs else Keys([])
             eligibility = Eligibility(program, rule, wave, opted_out, Keys([]), shared)
             eligible = eligibility.reasons(scores.ids, scores.unit) == Reason.ELIGIBLE
+            eligible[eligible] = ~Ids(scores.key[eligible], scores.folded[eligible]).seconds(rule)
             ahead = outlook(scorer, program.campaign, scores, eligible)
         cautions = scorer.cautions(ahead.drift)
         programs.lock(connection, name)

@@ -51,26 +51,14 @@ def share_out(proposals: Sequence[Proposal], shared: Shared, budget: float) -> l
     room = shared.room(every[order[first]])
     del every, drawn, order, first
     places = np.split(place, np.cumsum([len(key) for key in keys])[:-1])
-    rows = [_once_each(own) for own in places]
-    bids = [_bid(*each, shared) for each in zip(proposals, places, rows, strict=True)]
-    shares = []
-    for proposal, own, grant in zip(proposals, rows, arbitrate(bids, room, budget), strict=True):
-        granted = np.ones(len(proposal.scores), np.int64)
-        granted[own] = grant.allowed
-        shares.append(
-            replace(proposal, request=proposal.request.within(grant.budget), granted=granted)
-        )
-    return shares
+    bids = [_bid(*each, shared) for each in zip(proposals, places, strict=True)]
+    return [
+        replace(proposal, request=proposal.request.within(grant.budget), granted=grant.allowed)
+        for proposal, grant in zip(proposals, arbitrate(bids, room, budget), strict=True)
+    ]
 
 
-def _once_each(places: Array) -> Array | slice:
-    """The rows to bid for. Of two ids that are one customer, the second gets no contact."""
-    if np.bincount(places).max() == 1:
-        return slice(None)
-    return np.unique(places, return_index=True)[1]
-
-
-def _bid(proposal: Proposal, places: Array, rows: Array | slice, shared: Shared) -> Bid:
+def _bid(proposal: Proposal, places: Array, shared: Shared) -> Bid:
     program, scores, economics = proposal.request.program, proposal.scores, proposal.economics
     profit, cost = (
         of(proposal.baseline, scores.uplift) for of in (economics.profit, economics.cost)
@@ -82,10 +70,10 @@ def _bid(proposal: Proposal, places: Array, rows: Array | slice, shared: Shared)
         profit, cost = ((each / whole.size)[:, cluster] for each in (whole.profit, whole.cost))
         allowed = np.asarray(whole.allowed)[cluster]
     uses = footprint(shared.portfolio.caps, program.contacts, program.channels)
-    units = Units.of(profit[:, rows], cost[:, rows], None, allowed[rows])
+    units = Units.of(profit, cost, None, allowed)
     return Bid(
         Policy(units, economics, proposal.request.settings),
-        places[rows],
+        places,
         np.maximum(uses - uses[:, :1], 0),
-        None if cluster is None else cluster[rows],
+        cluster,
     )

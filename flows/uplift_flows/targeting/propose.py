@@ -1,5 +1,6 @@
 """Propose: who is eligible, and what each arm would earn for each of them."""
 
+import os
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -37,15 +38,32 @@ class Spool:
 
     file: IO[bytes]
     sizes: list[int] = field(default_factory=list)
-    lengths: list[int] = field(default_factory=list)
+    places: list[tuple[int, int]] = field(default_factory=list)
+    """Where each chunk starts, and its length."""
 
     def add(self, rows: int, packed: bytes) -> None:
         self.sizes.append(rows)
-        self.lengths.append(self.file.write(packed))
+        self.places.append((self.file.seek(0, os.SEEK_END), self.file.write(packed)))
+
+    def keep(self, rows: Array) -> None:
+        """Chunks that lose a row are written again, at the end of the file."""
+        before = list(zip(self.places, np.split(rows, np.cumsum(self.sizes)[:-1]), strict=True))
+        self.sizes, self.places = [], []
+        for place, kept in before:
+            if kept.all():
+                self.sizes.append(len(kept))
+                self.places.append(place)
+            elif kept.any():
+                self.add(
+                    int(kept.sum()), chunks.pack(chunks.unpack(self._read(*place)).filter(kept))
+                )
 
     def __iter__(self) -> Iterator[bytes]:
-        self.file.seek(0)
-        yield from map(self.file.read, self.lengths)
+        return (self._read(*place) for place in self.places)
+
+    def _read(self, start: int, length: int) -> bytes:
+        self.file.seek(start)
+        return self.file.read(length)
 
 
 @dataclass(frozen=True)
@@ -75,7 +93,9 @@ def propose(
     economics = Economics.of(program)
     with context.sources(program, request.moment) as sources:
         feed, rule = Feed(sources), context.id_rule(sources)
-        dates = Dates.of(program, request.starts_at, feed.by_date)
+        dates = Dates.of(
+            program, request.starts_at, feed.by_date, shared.portfolio if shared else None
+        )
         wave = series.next_wave(request.past, program.campaign.waves, dates)
         open_ = [campaign for campaign in request.past if campaign.overlaps(dates)]
         opt_outs = read_opt_outs(sources)
@@ -101,6 +121,9 @@ def propose(
                 program, left_out, (first.name, first.busy_until) if first else None
             )
         scores = Scores.join(parts)
+        if (seconds := scores.ids.seconds(rule)).any():
+            scores, left_out[Reason.SECOND_ID] = scores.where(~seconds), int(seconds.sum())
+            spool.keep(~seconds)
         baseline = scores.baseline
         if scorer.model is None and economics.per_outcome.any():
             baseline = np.full(len(scores), _rough_baseline(sources, scores, request), "f4")

@@ -36,7 +36,8 @@ class Round(ExitStack):
     ) -> None:
         super().__init__()
         self.context, self.connection, self.ledger = context, connection, ledger
-        dates = [Dates.of(each.program, each.starts_at, by_date=False) for each in requests]
+        portfolio = ledger.portfolio if ledger else None
+        dates = [Dates.of(each.program, each.starts_at, False, portfolio) for each in requests]
         self.shared: Shared | None = ledger.shared(dates) if ledger else None
         self.proposals: dict[str, Proposal] = {}
 

@@ -19,6 +19,7 @@ LEFT_OUT = {
     Reason.OTHER_WAVE: "in another wave",
     Reason.GLOBAL_HOLDOUT: "in the global holdout",
     Reason.CAPPED: "at a contact cap",
+    Reason.SECOND_ID: "listed under another spelling of their id",
 }
 _PUBLIC = (
     "program program_version model_id status starts_at ends_at n_audience n_to_send contact_cost "
@@ -39,6 +40,10 @@ class Made:
     def summary(self) -> Summary:
         campaign = self.campaign
         summary = Summary(_data(campaign, created=True), [self._headline(), self._dates()])
+        if campaign.send_until and campaign.origin is Origin.TARGET and not campaign.rehearsal:
+            summary.lines.append(
+                f"It may be sent until {local(campaign.send_until, self.program)}."
+            )
         if self.pure_experiment:
             summary.lines.append("No model knows these arms yet, so this is a pure experiment.")
         if self.after_unconfirmed:
