@@ -1,91 +1,108 @@
-"""Twelve campaigns in a world whose effects shift halfway: true profit under one budget.
+"""Campaign after campaign in several worlds: true profit, as a share of an oracle's.
 
-uv run --group peers python benchmarks/loop.py [--seeds 101 102 103]
+uv run --group peers python benchmarks/loop.py [--worlds cafe gym] [--seeds 101] [--customers N]
 """
 
 import argparse
-from datetime import UTC, datetime, timedelta
+import zlib
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sklearn.preprocessing import StandardScaler
+from joblib import Memory
 
-from harness import workspace
-from peers import REGULARISED, causalml_x, lightgbm, numeric
-from uplift.decide.assign import plan, randomize
-from uplift.decide.economics import Economics
-from uplift.simulate.demo_program import FEATURES, WINDOW_DAYS
+from harness import sql, workspace
+from rivals import TUNINGS, best_arms
+from stage import Stage, program_for
+from uplift.decide.economics import Economics, pick
 from uplift_flows.context import Context
-from uplift_flows.demo.world import World
-from uplift_flows.steps.cycle import cycle
+from worlds import WORLDS
 
-CUSTOMERS, CAMPAIGNS, BUDGET = 60_000, 12, 5000.0
-CEILING = "oracle with our holdout and exploration"
+SETTINGS = {"auto": {}, "fixed": {"holdout": 0.1, "explore": 0.05}}
+memory = Memory(Path(__file__).parents[1] / ".benchmarks", verbose=0)
 
 
-def simulate(context: Context, seed: int) -> pd.DataFrame:
-    world = World.create(context, CUSTOMERS, seed, BUDGET)
-    cafe, history, arm = world.cafe, world.history, world.program.arms["coupon"]
-    allowed = np.arange(CUSTOMERS) % 100 > 0  # The others have opted out.
-    X, new = numeric(history[FEATURES], cafe.customers[FEATURES])
-    # CausalML's propensity model converges only on scaled features.
-    X, new = map(StandardScaler().fit(X).transform, (X, new))
-    treated, y = (history.arm == "coupon").to_numpy(int), history.bought.to_numpy(float)
-    buyer = lightgbm("LGBMClassifier", **REGULARISED).fit(X[treated == 0], y[treated == 0])
-    baseline = buyer.predict_proba(new)[:, 1]
+def create(name, seed, size):
+    """The same customers and history for every player."""
+    rng = np.random.default_rng([seed, zlib.crc32(name.encode())])
+    world = WORLDS[name](rng, **size)
+    past_y = None if world.past is None else world.outcomes(world.past, 0, rng)
+    return world, Economics.of(program_for(world, name)), past_y, rng
 
-    def cost(base, effect):
-        return arm.cost + arm.cost_per_conversion * np.clip(base + effect, 0, 1)
 
-    def by_return(base, effect):
-        """Expected profit per unit of cost: rivals get the same economics as the product."""
-        return world.program.outcome.value * effect / cost(base, effect) - 1
-
-    ranks = {
-        "CausalML X, defaults": by_return(baseline, causalml_x(X, treated, y, None)(new)),
-        "CausalML X, regularised": by_return(
-            baseline, causalml_x(X, treated, y, None, lightgbm(**REGULARISED))(new)
-        ),
-        "likeliest buyers": baseline,
-        "everyone, as far as the budget goes": np.random.default_rng(seed).random(CUSTOMERS),
-        "nobody": np.zeros(CUSTOMERS),
-    }
-    rows, clock = [], datetime(2025, 1, 6, 9, tzinfo=UTC)
-    for index in range(CAMPAIGNS):
-        effect = cafe.effect if index < CAMPAIGNS // 2 else cafe.shifted_effect
-        profit = world.true_profit(effect)
-        name = cycle(context, world.program.name, clock).summary().data["target"]["campaign"]
-        row = {"uplift": profit[world.send(name, effect)[0]].sum()}
-        ceiling = plan(
-            np.flatnonzero(allowed),
-            cafe.baseline[allowed],
-            effect[allowed, None],
-            Economics.of(world.program),
-            world.program.campaign,
-            (seed, index),
+def play(world, economics, rng, decide, learn):
+    """Each campaign's true profit."""
+    earned = []
+    for index in range(world.campaigns):
+        arm = decide(index)
+        earned.append(
+            pick(economics.profit(world.baseline, world.effect(index)), arm).sum(dtype="f8")
         )
-        row[CEILING] = profit[allowed][randomize(ceiling, (seed, index)).arm == 1].sum()
-        for rival, score in ({"oracle": by_return(cafe.baseline, effect)} | ranks).items():
-            order = np.argsort(-score)
-            order = order[allowed[order] & (score[order] > 0)]
-            row[rival] = profit[
-                order[np.cumsum(cost(cafe.baseline, effect)[order]) <= BUDGET]
-            ].sum()
-        rows.append(row)
-        clock += timedelta(days=WINDOW_DAYS + 1)
-    table = pd.DataFrame(rows, dtype=float)
-    print(f"seed {seed}: verdicts {[review['verdict'] for review in world.reviews()]}")
-    print(f"  share of the oracle: {(table.uplift / table.oracle).round(2).tolist()}", flush=True)
-    return table
+        learn(arm, world.outcomes(arm, index, rng))
+    return np.array(earned)
+
+
+def oracle(*which):
+    world, economics, _, rng = create(*which)
+
+    def decide(index):
+        return best_arms(economics, world.baseline, world.effect(index), world.budget)
+
+    return play(world, economics, rng, decide, lambda *_: None)
+
+
+@memory.cache
+def rival(kind, tuning, *which):
+    world, economics, past_y, rng = create(*which)
+    player = kind(world, economics, past_y, rng, **tuning)
+    return play(world, economics, rng, lambda _: player.decide(), player.learn)
+
+
+def product(context, settings, *which):
+    world, economics, past_y, rng = create(*which)
+    program = program_for(world, f"{which[0]}_{which[1]}_{settings}", campaign=SETTINGS[settings])
+    stage = Stage(context, world, program, past_y, rng)
+    earned = play(
+        world, economics, rng, lambda _: stage.decide(), lambda _, y: stage.let_pass(orders=y)
+    )
+    verdicts = (
+        f"SELECT verdict FROM uplift.reviews WHERE program = '{program.name}' ORDER BY starts_at"
+    )
+    print(f"{program.name}: {(earned / oracle(*which)).round(2).tolist()}")
+    print("  " + " ".join(verdict for (verdict,) in sql(context.database, verdicts)), flush=True)
+    return earned
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--worlds", nargs="+", default=list(WORLDS), choices=WORLDS)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[101])
+    parser.add_argument("--players", nargs="+", default=[*SETTINGS, *TUNINGS])
+    parser.add_argument("--customers", dest="n", type=int)
+    parser.add_argument("--campaigns", type=int, help="of the café")
+    args = parser.parse_args()
+    size = {key: value for key in ("n", "campaigns") if (value := getattr(args, key))}
+    shares = {}
+    with workspace(prefect=False) as (_, database):
+        for name in args.worlds:
+            runs = [(name, seed, size) for seed in args.seeds]
+            totals = {
+                player: sum(product(Context(database), player, *run).sum() for run in runs)
+                if player in SETTINGS
+                else max(
+                    sum(rival(*tuned, *run).sum() for run in runs) for tuned in TUNINGS[player]
+                )
+                for player in args.players
+            }
+            shares[name] = pd.Series(totals) / sum(oracle(*run).sum() for run in runs)
+            print(name, shares[name].round(3).to_dict(), flush=True)
+    table = pd.DataFrame(shares).T
+    print(table.to_string(float_format="{:.1%}".format))
+    if {"auto", *TUNINGS} <= {*table}:
+        regret = (1 - table["auto"]) / (1 - table[list(TUNINGS)].max(axis=1))
+        print(f"Regret, to the best rival's: {regret.round(2).to_dict()}")
+        print(f"Geometric mean: {np.exp(np.log(regret).mean()):.2f}")
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[101, 102, 103])
-    seeds = parser.parse_args().seeds
-    with workspace(prefect=False) as (_, database):
-        totals = pd.concat(simulate(Context(database), seed) for seed in seeds).sum()
-    shares = (totals / totals["oracle"]).sort_values(ascending=False)
-    print(shares.to_string(float_format="{:.1%}".format))
-    best = shares.drop(["oracle", CEILING, "uplift"]).max()
-    print(f"Regret, to the best rival's: {(1 - shares['uplift']) / (1 - best):.2f}")
+    main()

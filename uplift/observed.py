@@ -47,6 +47,17 @@ class Observed:
     def binary(self) -> bool:
         return bool(((self.y == 0) | (self.y == 1)).all())
 
+    def worth(self, weight: Array, counted: Array) -> Array:
+        """Each row's experiment's precision under these inverse probabilities, at a mean of 1.
+
+        Pooled as equals, a campaign with a few holdouts would drown an even test in its noise.
+        """
+        squares, size = (np.bincount(self.experiment, v * counted) for v in (weight**2, 1))
+        worth = np.divide(size, squares, out=np.zeros(len(size)), where=squares > 0)[
+            self.experiment
+        ]
+        return worth / worth[counted].mean() if worth[counted].any() else worth
+
     def clusters(self, rows: Array | slice = slice(None)) -> Array | None:
         return None if self._codes is None else self._codes[rows]
 

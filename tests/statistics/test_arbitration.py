@@ -11,7 +11,8 @@ from scipy import optimize, sparse
 from uplift.decide.arbitrate import Bid, arbitrate
 from uplift.decide.assign import plan, randomize
 from uplift.decide.economics import Economics
-from uplift.decide.policy import Policy, Units
+from uplift.decide.forecast import Forecast, Units
+from uplift.decide.policy import Policy
 from uplift.program.settings import CampaignSettings
 from uplift.review.conclude import conclude
 from uplift.review.overall import added_outcome
@@ -32,7 +33,7 @@ def share_out(seed, n, budget, **campaign):
             ["none", "a", "b"], 1, cost, np.zeros(3), np.full(3, np.inf), [False, True, True]
         )
         uplift = rng.gamma(1.5, cost[1:], (n, 2)).astype("f4")
-        units = Units.of(economics.profit(baseline, uplift), economics.cost(baseline, uplift), None)
+        units = Units.of(Forecast(baseline, uplift), economics)
         bids.append(Bid(Policy(units, economics, rules), np.arange(n), uses))
         parts.append((uplift, economics, units))
     found = []
@@ -40,7 +41,9 @@ def share_out(seed, n, budget, **campaign):
         zip(parts, arbitrate(bids, room, budget), strict=True)
     ):
         own = rules.model_copy(update={"budget": grant.budget})
-        planned = plan(np.arange(n), baseline, uplift, economics, own, (p,), allowed=grant.allowed)
+        planned = plan(
+            np.arange(n), Forecast(baseline, uplift), economics, own, (p,), allowed=grant.allowed
+        )
         found.append((units.profit, units.cost, planned))
     return found, room
 
@@ -72,7 +75,9 @@ def test_the_joint_allocation_is_within_a_percent_of_the_optimum(seed, budget):
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)
-@given(st.integers(0, 99), st.integers(20, 400), st.floats(0, 300), st.sampled_from([0, 0.05, 0.3]))
+@given(
+    st.integers(0, 99), st.integers(20, 400), st.floats(0, 300), st.sampled_from([0, "auto", 0.3])
+)
 def test_no_draw_passes_a_cap_or_the_budget(seed, n, budget, explore):
     found, room = decide(seed, n, budget, explore=explore)
     used = sum(
@@ -101,7 +106,7 @@ def test_a_programs_interval_covers_its_truth_beside_the_others_contacts():
                 recommended=own.recommended,
                 predicted_arm=np.maximum(own.recommended, 1),
                 probability=chances[np.arange(n), own.arm],
-                possible=chances.T > 0,
+                chances=chances.T,
                 baseline=flat + 5,
                 uplift=flat + 0.5,
                 segment=flat.astype(np.int8),
@@ -137,7 +142,7 @@ def test_minimums_get_their_own_customers_from_a_far_richer_rival():
     baseline, uplift = np.zeros(n), np.linspace([0.1, 0.1], [1, 1], n)
     bids = [
         Bid(
-            Policy(Units.of(e.profit(baseline, uplift), e.cost(baseline, uplift), None), e, rules),
+            Policy(Units.of(Forecast(baseline, uplift), e), e, rules),
             np.arange(n),
             uses,
         )
@@ -145,6 +150,6 @@ def test_minimums_get_their_own_customers_from_a_far_richer_rival():
     ]
     grant = arbitrate(bids, np.ones((1, n), np.int8), np.inf)[1]
     drawn = randomize(
-        plan(np.arange(n), baseline, uplift, poor, rules, (), allowed=grant.allowed), ()
+        plan(np.arange(n), Forecast(baseline, uplift), poor, rules, (), allowed=grant.allowed), ()
     )
     assert np.bincount(drawn.arm)[1:].min() >= 100

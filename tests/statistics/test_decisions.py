@@ -9,12 +9,15 @@ from uplift import UpliftError
 from uplift.decide.allocate import Problem, allocate
 from uplift.decide.assign import plan, randomize
 from uplift.decide.economics import SEGMENTS, Economics, segments
+from uplift.decide.forecast import Doubt, Forecast
 from uplift.decide.preview import preview
 from uplift.program.settings import CampaignSettings
 
 
-def assign(unit, baseline, uplift, terms, settings, salt, key=None):
-    return randomize(plan(unit, baseline, uplift, terms, settings, salt, key), salt)
+def assign(unit, baseline, uplift, terms, settings, salt, key=None, doubt=None):
+    return randomize(
+        plan(unit, Forecast(baseline, uplift), terms, settings, salt, key, doubt=doubt), salt
+    )
 
 
 def economics(contact, per_outcome=None, capacity=None, value=10.0):
@@ -67,8 +70,8 @@ def test_the_allocator_is_within_a_thousandth_of_the_linear_bound(seed):
     n=st.integers(1, 600),
     budget=st.floats(0, 300),
     capacity=st.integers(0, 200),
-    holdout=st.sampled_from([0, 0.1, 0.5]),
-    explore=st.sampled_from([0, 0.05, 0.3]),
+    holdout=st.sampled_from([0, 0.1, 0.5, "auto", "auto"]),
+    explore=st.sampled_from([0, 0.05, 0.3, "auto", "auto"]),
     cluster=st.sampled_from([0, 2, 30]),
     unknown=st.sampled_from([0, 1, 2]),
     seed=st.integers(0, 99),
@@ -81,7 +84,9 @@ def test_no_draw_passes_the_budget_or_a_capacity(
     unit = (key**0.5 // cluster).astype(int) if cluster else key
     terms = economics([0, 0.3, 0.7], [0, 0.5, 0], [np.inf, np.inf, capacity])
     settings = CampaignSettings(budget=budget, holdout=holdout, explore=explore)
-    found = assign(unit, baseline, uplift, terms, settings, (seed,), key if cluster else None)
+    found = assign(
+        unit, baseline, uplift, terms, settings, (seed,), key if cluster else None, Doubt({1: 0.05})
+    )
     assert terms.contact[found.arm].sum() <= budget + 1e-9
     assert found.expected_cost <= budget * 1.00001
     assert (found.arm == 2).sum() <= capacity
@@ -90,8 +95,8 @@ def test_no_draw_passes_the_budget_or_a_capacity(
     assert len(set(zip(unit, found.arm, strict=True))) == len(set(unit))
 
 
-@pytest.mark.parametrize("clustered", [False, True])
-def test_stored_probabilities_are_the_frequencies_over_seeds(clustered):
+@pytest.mark.parametrize(("clustered", "explore"), [(False, "auto"), (True, 0.2)])
+def test_stored_probabilities_are_the_frequencies_over_seeds(clustered, explore):
     key, baseline, uplift = audience(150, 2)
     unit, members = (key // 25, key) if clustered else (key, None)
     counts, stored = np.zeros((150, 3)), np.zeros((150, 3))
@@ -101,7 +106,7 @@ def test_stored_probabilities_are_the_frequencies_over_seeds(clustered):
             baseline,
             uplift,
             economics([0, 0.5, 0.5]),
-            CampaignSettings(explore=0.2),
+            CampaignSettings(explore=explore),
             (seed,),
             members,
         )
@@ -116,7 +121,7 @@ def test_decisions_follow_the_salt_and_not_the_row_order_even_inside_a_tie():
     uplift, order = np.full((1000, 1), 0.2, "f4"), np.random.default_rng(0).permutation(1000)
 
     def decide(rows, salt):
-        settings = CampaignSettings(budget=200, explore=0)
+        settings = CampaignSettings(budget=200, holdout=0.1, explore=0)
         return assign(key[rows], baseline[rows] * 0, uplift, economics([0, 1]), settings, (salt,))
 
     first, shuffled, other = (
@@ -140,7 +145,14 @@ def test_redemptions_by_sure_things_are_charged():
 
 def test_exploration_takes_at_most_a_fifth_of_the_budget():
     key, baseline, uplift = audience(20_000, 2)
-    found = assign(key, baseline, uplift, economics([0, 1, 1]), CampaignSettings(budget=500), (0,))
+    found = assign(
+        key,
+        baseline,
+        uplift,
+        economics([0, 1, 1]),
+        CampaignSettings(budget=500, explore=0.05),
+        (0,),
+    )
     explored = (found.arm > 0) & (found.arm != found.recommended)
     assert 80 <= explored.sum() <= 100
     assert np.count_nonzero(found.arm) >= 480
@@ -162,17 +174,12 @@ def test_nobody_is_a_sleeping_dog_without_evidence_of_harm():
 
 def test_the_preview_foretells_the_campaign_and_the_holdout_that_would_do():
     key, baseline, uplift = audience(8000, 2)
-    terms, variance = economics([0, 0.5, 0.8]), np.full(8000, 0.25)
+    terms = economics([0, 0.5, 0.8])
 
     def look(holdout):
+        settings = CampaignSettings(budget=1500, holdout=holdout)
         return preview(
-            baseline,
-            uplift,
-            None,
-            8000,
-            terms,
-            CampaignSettings(budget=1500, holdout=holdout),
-            variance,
+            Units.of(Forecast(baseline, uplift), terms), None, 8000, terms, settings, Doubt()
         )
 
     plan = look(0.01)

@@ -39,7 +39,7 @@ def campaign(rng, n, rate, lift, predicted=None, basket=False, cluster=1):
         recommended=np.ones(n, np.int8),
         predicted_arm=np.ones(n, np.int8),
         probability=np.where(arm, 0.9, 0.1),
-        possible=np.ones((2, n), bool),
+        chances=np.tile([[0.1], [0.9]], n),
         baseline=rate * shape * scale,
         uplift=(lift if predicted is None else predicted) * shape * scale,
         segment=np.zeros(n, np.int8),

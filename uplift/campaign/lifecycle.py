@@ -46,6 +46,7 @@ class Finding:
     """Whether a delivery log was read."""
     maybe_unsent: bool
     """Whether the result may come from a list that did not go out, and not from its arms."""
+    followed: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,6 +81,8 @@ class Campaign:
     expected_cost: float
     predicted_profit: float | None
     prediction_se: float | None
+    later_shares: list[float] = field(default_factory=list)
+    """Of each arm's lift, as its predicted profit took them."""
     yes_no: bool
     estimated: bool = False
     """Whether its probabilities were fitted, not known."""
@@ -135,6 +138,11 @@ class Campaign:
         if self.state is not State.REVIEWED or self.finding is None or self.void_reason is not None:
             return False
         return self.finding.verdict != "invalid" and (self.finding.logged or not self.rehearsal)
+
+    @property
+    def awaits_follow_up(self) -> bool:
+        followed = self.finding is not None and self.finding.followed
+        return self.counts and not (followed or self.pruned or self.origin is Origin.BACKTEST)
 
     def unexpired(self, now: datetime) -> bool:
         """Whether its list may be sent, now or later."""

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 from uplift.campaign.lifecycle import Campaign, Finding, Origin
 from uplift.campaign.windows import Dates
+from uplift.program.settings import CampaignSettings
 
 CAUTIOUS_HOLDOUT = 0.5
 """After an unconfirmed campaign: the least at stake for the surest answer."""
@@ -26,6 +27,16 @@ def unconfirmed(campaigns: Sequence[Campaign]) -> Campaign | None:
     sent = _counted_lists(campaigns)
     waiting = [c for c, finding in sent[-1:] if finding.verdict == "below"]
     return next((c for c in waiting if c not in learnable(campaigns)), None)
+
+
+def cautious(settings: CampaignSettings) -> CampaignSettings:
+    holdout, explore = (0 if s == "auto" else s for s in (settings.holdout, settings.explore))
+    larger = max(holdout, min(CAUTIOUS_HOLDOUT, 0.99 - explore))
+    return settings.model_copy(update={"holdout": larger})
+
+
+def surprised(campaigns: Sequence[Campaign]) -> bool:
+    return any(finding.shifted for _, finding in _counted_lists(campaigns)[-1:])
 
 
 def learnable_reviews(campaigns: Sequence[Campaign]) -> set[int]:

@@ -96,6 +96,15 @@ class Mixture:
     totals: Array
     shadow: Array
 
+    def choice(self, problem: Priceable) -> Array:
+        """With a stretch of the units for each share, which keeps the limits only roughly."""
+        choice = problem.nothing()
+        edges = np.round(np.cumsum([0, *self.shares]) * len(problem)).astype(int)
+        for prices, start, end in zip(self.prices, edges, edges[1:], strict=False):
+            if prices is not None and end > start:
+                choice[..., start:end] = problem.take(slice(start, end)).choose(prices)
+        return choice
+
 
 def allocate(problem: Problem) -> Array:
     """Each unit's option."""

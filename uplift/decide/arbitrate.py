@@ -46,14 +46,10 @@ def arbitrate(bids: Sequence[Bid], room: Array, budget: float) -> list[Grant]:
     part = max(budget - sum(control), 0) / len(bids)
     bids = [_exploring_within(bid, own + part) for bid, own in zip(bids, control, strict=True)]
     joint = Joint.of(bids, room, budget)
-    mixture, choice = relax(joint), joint.nothing()
-    edges = np.round(np.cumsum([0, *mixture.shares]) * len(joint)).astype(int)
-    for prices, start, end in zip(mixture.prices, edges, edges[1:], strict=False):
-        if prices is not None:
-            choice[:, start:end] = joint.take(slice(start, end)).choose(prices)
+    mixture = relax(joint)
     spend = mixture.totals[2 : 2 + len(bids)]
     budgets = spend + (budget - spend.sum()) / len(bids)
-    masks = _with_spare_slots(bids, joint, choice)
+    masks = _with_spare_slots(bids, joint, mixture.choice(joint))
     return [Grant(mask, float(amount)) for mask, amount in zip(masks, budgets, strict=True)]
 
 
@@ -159,7 +155,7 @@ def _exploring_within(bid: Bid, part: float) -> Bid:
     if part >= policy.budget:
         return bid
     smaller = policy.settings.model_copy(update={"budget": part})
-    return replace(bid, policy=replace(policy, planned=replace(policy, settings=smaller).chances))
+    return replace(bid, policy=replace(policy, planned=replace(policy, settings=smaller).design))
 
 
 def _for_minimums(bids: Sequence[Bid], room: Array) -> Iterator[tuple[tuple[int, int], Array]]:

@@ -23,8 +23,8 @@ def bits(program: Program) -> tuple[dict[int, tuple[str, str]], int]:
     return conditions, always
 
 
-def has(mask: Array, bit: int) -> Array:
-    return (mask >> bit & 1).astype(bool)
+def has(mask: Array | int, bit: Array | int) -> Array:
+    return np.asarray(mask >> bit & 1, bool)
 
 
 def baseline_choices(program: Program, mask: Array) -> dict[str, Array]:

@@ -1,7 +1,7 @@
 """What each arm costs and earns, and the four kinds of customer."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -23,6 +23,8 @@ class Economics:
     send: list[bool]
     minimum: Mapping[int, int] = field(default_factory=dict)
     """The fewest customers on an arm, by its position."""
+    later: Mapping[int, float] = field(default_factory=dict)
+    """The share of an arm's lift that follows after the window; negative where it is borrowed."""
 
     @classmethod
     def of(cls, program: Program, labels: list[str] | None = None) -> "Economics":
@@ -39,6 +41,9 @@ class Economics:
             {index: arm.minimum for index, arm in enumerate(arms) if arm.minimum},
         )
 
+    def with_later(self, shares: Sequence[float]) -> "Economics":
+        return replace(self, later={arm: share for arm, share in enumerate(shares) if share})
+
     def net(self, outcome: Array, arm: Array | int) -> Array:
         """Margin less all costs, for an outcome under an arm."""
         return (self.value - self.per_outcome[arm]) * outcome - self.contact[arm]
@@ -50,6 +55,8 @@ class Economics:
             control = self.net(baseline[part], 0)
             for arm in range(1, len(profit)):
                 profit[arm, part] = self.net(baseline[part] + uplift[part, arm - 1], arm) - control
+        for arm, share in self.later.items():
+            profit[arm] += self.value * share * np.maximum(uplift[:, arm - 1], 0)
         return profit
 
     def cost(self, baseline: Array, uplift: Array) -> Array:

@@ -1,19 +1,27 @@
 """The policy: a recommended arm per unit, leaving room for holdout and exploration."""
 
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from uplift.arrays import Array
+from uplift.arrays import Array, evenly_spaced
 from uplift.decide.allocate import Problem, allocate, relax
-from uplift.decide.conditions import has
 from uplift.decide.economics import Economics, pick
+from uplift.decide.experiment import Placement, Sizing
+from uplift.decide.forecast import Doubt, Units
 from uplift.errors import UpliftError
 from uplift.program.settings import CampaignSettings
 
 EXPLORATION_SHARE = 0.2
 """The most of a budget or a capacity that exploration may use once there is a model."""
+COLD_START_MOST = 100_000
+"""Customers on each arm of a first experiment, with `explore = "auto"`."""
+_COLD_HOLDOUT = 0.1
+_MOST_AWAY = 0.7
+"""The greatest chance of not getting the recommended arm, under `auto`."""
+_SIZED_ON = 20_000
 
 
 def need_affordable(control: str, cost: float, budget: float | None) -> None:
@@ -25,32 +33,14 @@ def need_affordable(control: str, cost: float, budget: float | None) -> None:
 
 
 @dataclass(frozen=True)
-class Units:
-    """Customers or clusters, which are assigned whole. Profit and cost are arms by units."""
+class Design:
+    """The experiment: its planned probabilities, and how they lean within each recommendation."""
 
-    profit: Array
-    cost: Array
-    size: Array
-    allowed: Array | None = None
-    """A bit for each arm that the unit may get; None where all may get any."""
-
-    @classmethod
-    def of(
-        cls, profit: Array, cost: Array, member_of: Array | None, allowed: Array | None = None
-    ) -> "Units":
-        allowed = None if allowed is None else allowed & (2 ** len(profit) - 1)
-        if member_of is None:
-            return cls(profit, cost, np.ones(profit.shape[1], np.float32), allowed)
-        profit, cost = (
-            np.array([np.bincount(member_of, row) for row in rows], "f4") for rows in (profit, cost)
-        )
-        if allowed is not None:  # What one member may not get, the cluster may not.
-            members, allowed = allowed, np.full(profit.shape[1], -1)
-            np.bitwise_and.at(allowed, member_of, members)
-        return cls(profit, cost, np.bincount(member_of).astype(np.float32), allowed)
-
-    def may_get(self, arm: int) -> Array:
-        return np.ones(len(self.size), bool) if self.allowed is None else has(self.allowed, arm)
+    chances: Array
+    """Recommended arms by assigned arms."""
+    placement: Placement | None = None
+    placed: Array | None = None
+    """Per assigned arm, whether its chances follow `placement`."""
 
 
 @dataclass(frozen=True)
@@ -60,8 +50,9 @@ class Policy:
     settings: CampaignSettings
     scale: float = 1.0
     """The share of the audience that `units` is a sample of."""
-    planned: Array | None = None
-    """`chances`, where they were settled under another budget."""
+    doubt: Doubt = field(default_factory=Doubt)
+    planned: Design | None = None
+    """The design, where it was settled on other units or under another budget."""
 
     @property
     def budget(self) -> float:
@@ -71,28 +62,76 @@ class Policy:
     def capacity(self) -> Array:
         return self.economics.capacity * self.scale
 
-    @cached_property
+    @property
     def chances(self) -> Array:
-        """Recommended arms by assigned arms: the planned probabilities."""
+        return self.design.chances
+
+    @cached_property
+    def design(self) -> Design:
         if self.planned is not None:
             return self.planned
-        k, units = len(self.economics.labels), self.units
+        k, units, settings = len(self.economics.labels), self.units, self.settings
+        control = units.cost[0].sum(dtype=np.float64)
+        need_affordable(self.economics.labels[0], control / self.scale, settings.budget)
+        others = np.ones((k, k)) - np.eye(k)
+        others[:, 0] = 0
+        holdout, explore = (0 if s == "auto" else s for s in (settings.holdout, settings.explore))
+        if not units.predicted:
+            most = COLD_START_MOST * self.scale / units.size.sum(dtype=np.float64)
+            away = others * min(1 / k, most if settings.explore == "auto" else 1)
+            away[1:, 0] = _COLD_HOLDOUT if settings.holdout == "auto" else holdout
+            return Design(self._affordable(away, 1.0))
+        away = others * explore / np.maximum(others.sum(axis=1, keepdims=True), 1)
+        away[1:, 0] = holdout
+        design = Design(self._affordable(away, EXPLORATION_SHARE))
+        placed = np.array([settings.holdout, *[settings.explore] * (k - 1)], object) == "auto"
+        # Twice where a limit binds, since the experiment moves the prices that it is placed by.
+        for _ in range(2 if placed.any() else 0):
+            design = self._sized(design, away, placed)
+            if not np.isfinite([self.budget, *self.capacity]).any():
+                break
+        return design
+
+    def _sized(self, before: Design, fixed: Array, placed: Array) -> Design:
+        units = self.units.take(evenly_spaced(len(self.units), _SIZED_ON))
+        share = units.size.sum(dtype=np.float64) / self.units.size.sum(dtype=np.float64)
+        sample = replace(self, units=units, scale=self.scale * share, planned=before)
+        mixture = relax(problem := sample.problem())
+        prices, recommended = mixture.shadow, mixture.choice(problem)
+        if self.economics.minimum:
+            with suppress(UpliftError):  # The whole audience decides whether it can be met.
+                recommended = sample.recommend(problem)
+        fees = np.zeros(len(placed))
+        fees[np.isfinite(self.capacity)] = prices[1:]
+        sizing = Sizing(units, recommended, sample.scale, self.economics.value, self.doubt)
+        placement = sizing.placement(prices[0], fees)
+        away = np.zeros_like(fixed)
+        for arm, row in enumerate(away):
+            # An arm that is recommended to nobody in the sample may be to a few of the rest.
+            own = recommended == arm if (recommended == arm).any() else recommended >= 0
+            part = units.take(own)
+            chances = placement.chances(part, np.full(len(part), arm))
+            row[:] = np.average(chances, axis=1, weights=part.size) * placed
+            row[arm] = 0
+            room = max(_MOST_AWAY - fixed[arm].sum(), (1 - fixed[arm].sum()) / 10)
+            row *= min(1, room / max(row.sum(), 1e-12))
+        away = self._affordable(away + fixed, EXPLORATION_SHARE, recommended)
+        return Design(away, placement, placed)
+
+    def _affordable(self, away: Array, room: float, recommended: Array | None = None) -> Array:
+        """The chances, with exploration within `room` of the budget and of each capacity."""
+        k, units = len(away), self.units
         customers = units.size.sum(dtype=np.float64)
         total = np.array([self._cost(0, arm).sum(dtype=np.float64) for arm in range(k)])
-        need_affordable(self.economics.labels[0], total[0] / self.scale, self.settings.budget)
-        explore = np.ones((k, k)) - np.eye(k)
-        explore[:, 0] = 0
-        if np.isnan(units.profit[1:, 0]).all():
-            explore, room = explore / k, 1.0
-        else:
-            explore *= self.settings.explore / np.maximum(explore.sum(axis=1, keepdims=True), 1)
-            room = EXPLORATION_SHARE
-        most = np.minimum(explore.max(axis=0), room * self.capacity / customers)
+        mean = away.max(axis=0)
+        if recommended is not None:
+            mean = np.bincount(recommended, minlength=k) @ away / len(recommended)
+        most = np.minimum(mean, room * self.capacity / customers)
         if (spend := most @ np.maximum(total - total[0], 0)) > 0:
             most *= min(1, room * max(self.budget - total[0], 0) / spend)
-        explore = np.minimum(explore, most)
-        explore[1:, 0] = self.settings.holdout
-        return explore + np.diag(1 - explore.sum(axis=1))
+        kept = np.divide(most, mean, out=np.zeros(k), where=mean > 0)
+        away = away * np.append(1, kept[1:])
+        return away + np.diag(1 - away.sum(axis=1))
 
     def problem(self) -> Problem:
         """The allocation, with each option's cost and seats as expected under `chances`."""

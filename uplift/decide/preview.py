@@ -9,16 +9,18 @@ import numpy as np
 import pandas as pd
 
 from uplift.arrays import Array
+from uplift.decide import experiment
+from uplift.decide.blocks import Block, blocks_of, expected
 from uplift.decide.economics import Economics, pick
-from uplift.decide.policy import Policy, Units
+from uplift.decide.forecast import Doubt, Units
+from uplift.decide.policy import Policy
 from uplift.errors import UpliftError
-from uplift.estimate import Estimate, Z, effective_size
+from uplift.estimate import Estimate
 from uplift.learn.evidence.drift import Drift
 from uplift.program.settings import CampaignSettings
 
 SAMPLE_ROWS = 60_000
 _BUDGET_SHARES = (0, 0.05, 0.12, 0.25, 0.4, 0.6, 0.8)
-_POWER = Z + 0.8416
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class Power:
     n_holdout: int
     holdout_needed: int | None
     """The holdout that would detect the predicted lift; None if no share of these would."""
+    at_bound: bool = False
+    """Whether `auto` wanted a larger holdout than it may pay for."""
 
     @property
     def enough(self) -> bool:
@@ -56,6 +60,16 @@ class Preview:
     """The profit that each of the arms' rules gives up, by its key in the program file."""
     baselines: dict[str, Estimate] = field(default_factory=dict)
     """The policy's profit less each baseline's, both with no holdout or exploration."""
+    policy_profit: float | None = None
+    """Under the same limits, with no holdout or exploration."""
+    profit_se: float = 0.0
+    n_explored: int = 0
+
+    @property
+    def experiment_price(self) -> float | None:
+        if self.policy_profit is None:
+            return None
+        return max(self.policy_profit - self.predicted_profit, 0)
 
 
 @dataclass(frozen=True)
@@ -69,15 +83,36 @@ class Outlook:
     segment_shares: list[float] | None = None
 
 
+@dataclass(frozen=True)
+class _Planned:
+    """For the whole audience, with the experiment."""
+
+    recommended: Array
+    blocks: list[Block]
+    cost: float
+    profit: float
+
+    @classmethod
+    def of(cls, policy: Policy, **settings: object) -> "_Planned":
+        """As `target` plans, but for its rounding."""
+        if settings:
+            policy = replace(policy, settings=policy.settings.model_copy(update=settings))
+        recommended, units = policy.recommend(policy.problem()), policy.units
+        blocks = blocks_of(policy, policy.chances, recommended)
+        cost, profit = (
+            expected(amounts, blocks, lambda block: block.chances) / policy.scale
+            for amounts in (units.cost, np.nan_to_num(units.profit))
+        )
+        return cls(recommended, blocks, min(cost, policy.budget / policy.scale), profit)
+
+
 def preview(
-    baseline: Array,
-    uplift: Array,
+    customers: Units,
     member_of: Array | None,
     n_audience: int,
     economics: Economics,
     settings: CampaignSettings,
-    variance: Array,
-    allowed: Array | None = None,
+    doubt: Doubt,
     baselines: Mapping[str, Array] | None = None,
     effect_se: float = 0.0,
 ) -> Preview:
@@ -85,79 +120,60 @@ def preview(
 
     `baselines` gives each one's arm per customer. `effect_se` is that of the average effect.
     """
-    scale = len(baseline) / n_audience
-    units = Units.of(
-        economics.profit(baseline, uplift), economics.cost(baseline, uplift), member_of, allowed
-    )
-    policy = Policy(units, economics, settings, scale)
-    choice, cost, profit = _planned(policy)
-    points = [(cost, profit), *_at_other_budgets(policy)]
+    scale, units = len(customers) / n_audience, customers.clustered(member_of)
+    policy = Policy(units, economics, settings, scale, doubt)
+    chosen = _Planned.of(policy)
+    points = [(each.cost, each.profit) for each in (chosen, *_at_other_budgets(policy))]
     best = max(points, key=lambda point: point[1])
     everyone = np.nan_to_num(units.profit.sum(axis=1, dtype=np.float64), nan=-np.inf) / scale
     single = int(everyone[1:].argmax()) + 1
-    counts = np.bincount(choice, units.size, len(economics.labels)) / scale
-    recommended = choice if member_of is None else choice[member_of]
-    treated = np.flatnonzero(recommended)
-    sizes = units.size[choice > 0].astype(np.float64)
+    counts = np.bincount(chosen.recommended, units.size, len(economics.labels)) / scale
+    recommended = chosen.recommended if member_of is None else chosen.recommended[member_of]
+
+    def gain_over(theirs: Array) -> Estimate:
+        return _gain(customers, recommended, theirs, scale, economics.value * effect_se)
+
     return Preview(
         n_audience=n_audience,
         budget=settings.budget,
-        expected_cost=cost,
-        predicted_profit=profit,
+        expected_cost=chosen.cost,
+        predicted_profit=chosen.profit,
         best_budget=best[0],
         best_profit=best[1],
         recommended={k: round(n) for k, n in zip(economics.labels, counts, strict=True)},
         single_arm=economics.labels[single],
         single_arm_cost=float(units.cost[single].sum(dtype=np.float64) / scale),
         single_arm_profit=float(everyone[single]),
-        power=_power(
-            uplift[treated, recommended[treated] - 1],
-            variance[treated],
-            float(sizes.sum() / scale),
-            # Members of a cluster are taken to be half alike.
-            (1 + sizes.sum() / effective_size(sizes)) / 2 if len(sizes) else 1,
-            settings.holdout,
-        ),
+        power=_power(policy, chosen),
         curve=pd.DataFrame(sorted(set(points)), columns=["budget", "profit"]),
+        baselines={name: gain_over(theirs) for name, theirs in (baselines or {}).items()},
+        policy_profit=(bare := _earned(policy)),
         rule_costs={
-            key: max(_earned(freer) - _earned(policy), 0)
-            for key, freer in _without_each_rule(policy)
+            key: max(_earned(freer) - bare, 0) for key, freer in _without_each_rule(policy)
         },
-        baselines={
-            name: _gain(economics, baseline, uplift, recommended, theirs, scale, effect_se)
-            for name, theirs in (baselines or {}).items()
-        },
+        profit_se=gain_over(np.zeros_like(recommended)).se,
+        n_explored=round(
+            sum(
+                units.size[b.units].sum() * np.delete(b.chances, [0, b.recommended]).sum()
+                for b in chosen.blocks
+            )
+            / scale
+        ),
     )
 
 
-def _planned(policy: Policy) -> tuple[Array, float, float]:
-    """Each unit's recommended arm, and the expected cost and profit with the experiment's."""
-    choice = policy.recommend(problem := policy.problem())
-    earned = pick(policy.chances @ np.nan_to_num(policy.units.profit), choice).sum()
-    return choice, problem.totals(choice)[1] / policy.scale, float(earned / policy.scale)
-
-
-def _at_other_budgets(policy: Policy) -> Iterator[tuple[float, float]]:
-    """Each is planned afresh, as `target` would, since a budget also sizes exploration."""
-
-    def at(budget: float | None) -> tuple[float, float]:
-        settings = policy.settings.model_copy(update={"budget": budget})
-        return _planned(replace(policy, settings=settings))[1:]
-
-    yield (most := at(None))
+def _at_other_budgets(policy: Policy) -> Iterator[_Planned]:
+    """Each is planned afresh, since a budget also sizes and places the experiment."""
+    yield (most := _Planned.of(policy, budget=None))
     least = float(policy.units.cost[0].sum(dtype=np.float64)) / policy.scale
-    for share in _BUDGET_SHARES if most[0] > least else ():
+    for share in _BUDGET_SHARES if most.cost > least else ():
         with suppress(UpliftError):  # Too little for a minimum.
-            yield at(least + share * (most[0] - least))
+            yield _Planned.of(policy, budget=least + share * (most.cost - least))
 
 
 def _earned(policy: Policy) -> float:
-    choice = policy.recommend(policy.problem())
-    return float(
-        pick(np.nan_to_num(policy.units.profit), choice)
-        @ policy.chances.diagonal()[choice]
-        / policy.scale
-    )
+    """With the experiment's price left out, which a rule changes by chance."""
+    return _Planned.of(policy, holdout=0, explore=0).profit
 
 
 def _without_each_rule(policy: Policy) -> Iterator[tuple[str, Policy]]:
@@ -176,30 +192,32 @@ def _without_each_rule(policy: Policy) -> Iterator[tuple[str, Policy]]:
             )
 
 
-def _gain(
-    economics: Economics,
-    baseline: Array,
-    uplift: Array,
-    ours: Array,
-    theirs: Array,
-    scale: float,
-    effect_se: float,
-) -> Estimate:
+def _gain(customers: Units, ours: Array, theirs: Array, scale: float, se: float) -> Estimate:
     """The model's doubt about the customers on whom the two differ, as if they were a sample."""
-    profit = np.nan_to_num(economics.profit(baseline, uplift))
+    profit = np.nan_to_num(customers.profit)
     gain = (pick(profit, ours) - pick(profit, theirs)).sum(dtype=np.float64) / scale
     differ = np.mean((ours != theirs) * ((ours > 0).astype(int) + (theirs > 0)))
-    return Estimate.normal(
-        gain, economics.value * effect_se * math.sqrt(differ) * len(ours) / scale
-    )
+    return Estimate.normal(gain, se * math.sqrt(differ) * len(ours) / scale)
 
 
-def _power(uplift: Array, variance: Array, n: float, clustering: float, holdout: float) -> Power:
-    if not len(uplift):
+def _power(policy: Policy, planned: _Planned) -> Power:
+    if not (blocks := [block for block in planned.blocks if block.recommended]):
         return Power(math.nan, math.nan, 0, None)
-    lift = float(uplift.mean())
-    spread = _POWER**2 * float(variance.mean()) * clustering / n
-    detectable = math.sqrt(spread / (holdout * (1 - holdout))) if holdout else math.inf
-    room = 1 - 4 * spread / lift**2 if lift else -1
-    needed = math.ceil(n * (1 - math.sqrt(room)) / 2) if room >= 0 else None
-    return Power(detectable, lift, round(n * holdout), needed)
+    rows = np.concatenate([block.units for block in blocks])
+    held_out = np.concatenate([np.full(len(block.units), block.chances[0]) for block in blocks])
+    units, scale = policy.units.take(rows), policy.scale
+    lift = experiment.mean_lift(units, planned.recommended[rows])
+    found, at_half = (
+        experiment.standard_error(units, chances, policy.doubt, scale)
+        for chances in (held_out, np.full(len(rows), 0.5))
+    )
+    room = 1 - (experiment.detectable(at_half) / lift) ** 2 if lift else -1
+    n = units.size.sum(dtype=np.float64) / scale
+    return Power(
+        experiment.detectable(found),
+        lift,
+        round(held_out @ units.size / scale),
+        math.ceil(n * (1 - math.sqrt(room)) / 2) if room >= 0 else None,
+        at_bound=policy.settings.holdout == "auto"
+        and found > 1.2 * experiment.PRECISION * abs(lift),
+    )

@@ -43,17 +43,27 @@ class Comparison:
     def effects(self) -> Array:
         return self.treated.scores(self.y) - self.control.scores(self.y)
 
+    def weighted(self, worth: Array) -> "Comparison":
+        """With each row's departure from the mean scaled by `worth`, whose mean is 1."""
+        y, sides = self.y.astype(np.float64), []
+        for side in (self.treated, self.control):
+            level = np.mean(worth * side.scores(self.y))
+            sides.append(Side(side.weight * worth, level + worth * (side.fitted - level)))
+            y += (side.weight > 0) * (sides[-1].fitted - side.fitted)
+        return Comparison(y, sides[0], sides[1], self.groups)
+
     def area(self, weights: Array) -> Estimate:
         """The mean of the effects under weights that sum to zero."""
         terms = (self.effects - self.effects.mean()) * weights
         return Estimate.normal(terms.mean(), self._se(terms - terms.mean(), weights))
 
-    def slope(self, predicted: Array) -> Estimate:
+    def slope(self, predicted: Array, worth: Array | None = None) -> Estimate:
         """Calibration: the effects regressed on their predictions."""
         if len(predicted) < 3 or not np.ptp(predicted) > 1e-7 * np.abs(predicted).max():
             return Estimate()
-        spread = predicted - predicted.mean(dtype=np.float64)
-        weights, centred = spread / np.mean(spread**2), self.effects - self.effects.mean()
+        worth = np.ones(len(predicted)) if worth is None else worth
+        spread, centred = (v - np.average(v, weights=worth) for v in (predicted, self.effects))
+        weights = worth * spread / np.mean(worth * spread**2)
         fitted = np.mean(centred * weights)
         return Estimate.normal(fitted, self._se((centred - fitted * spread) * weights, weights))
 

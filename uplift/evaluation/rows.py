@@ -35,7 +35,13 @@ class EvaluationRows:
         )
         if not (treated.weight.any() and control.weight.any()):
             raise UpliftError("No rows could have had both the arm and control: nothing to judge.")
-        return keep, Comparison(observed.y, treated, control, observed.clusters())
+        comparison = Comparison(observed.y, treated, control, observed.clusters())
+        if np.ptp(observed.experiment):
+            everyone = np.ones(len(keep), bool)
+            comparison = comparison.weighted(
+                observed.worth(treated.weight + control.weight, everyone)
+            )
+        return keep, comparison
 
     def judge(self, score: Array, chosen: Array) -> Evaluation:
         keep, comparison = self.comparison(chosen)

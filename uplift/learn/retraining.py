@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -11,10 +12,12 @@ import pyarrow as pa
 from uplift.amounts import bounded
 from uplift.arrays import Array, sampled, scramble, uniform
 from uplift.estimate import Estimate
-from uplift.learn.estimators import UpliftModel
+from uplift.learn.estimators import TLearner, UpliftModel
 from uplift.learn.features import as_table
 from uplift.learn.training import MIN_ARM_ROWS
 from uplift.observed import cluster_codes, observe, own
+
+Model = TypeVar("Model", UpliftModel, TLearner)
 
 MAX_ROWS = 2_000_000
 MAX_CELLS = 100_000_000
@@ -38,16 +41,25 @@ class Batch:
     experiment: Array
     in_time_order: bool = False
     """Whether a higher experiment is a later one."""
+    sides: dict[str, Array] = field(default_factory=dict)
+    """Each side effect's outcome, NaN where unknown."""
 
     def __len__(self) -> int:
         return len(self.y)
+
+    @property
+    def information(self) -> float:
+        """About effects: a row whose arm was all but certain has next to none."""
+        chance, share = own(self.logged, self.arm), np.bincount(self.arm) / len(self)
+        return float((1 - np.where(np.isnan(chance), share[self.arm], chance)).sum())
 
     def where(self, keep: Array) -> "Batch":
         if keep.all():
             return self
         arrays = ("key", "unit", "arm", "y", "logged", "experiment")
         kept = {name: getattr(self, name)[keep] for name in arrays}
-        return replace(self, features=self.features.filter(keep), **kept)
+        sides = {name: values[keep] for name, values in self.sides.items()}
+        return replace(self, features=self.features.filter(keep), sides=sides, **kept)
 
     def sample(self, rows: float) -> "Batch":
         """About this many rows, by whole units."""
@@ -113,16 +125,15 @@ def learnable_arms(batches: list[Batch], control: str) -> list[str]:
     return [label for label in enough if label != control] if control in enough else []
 
 
-def fit_batches(model: UpliftModel, batches: list[Batch], since: int = 0) -> UpliftModel:
+def fit_batches(model: Model, batches: list[Batch], since: int = 0) -> Model:
     """Fit on batches, oldest first. Those before `since` predate a shift, and are thinned."""
-    recent = sum(map(len, batches[since:]))
-    old = sum(map(len, batches[:since]))
+    recent, old = (sum(b.information for b in part) for part in (batches[since:], batches[:since]))
     batches = [
-        batch.sample(len(batch) * _OLD_SHARE * recent / old) if index < since else batch
+        batch.sample(len(batch) * _OLD_SHARE * recent / (old or 1)) if index < since else batch
         for index, batch in enumerate(batches)
     ]
     batches = [batch for batch in batches if len(batch)]
-    every = {label for batch in batches for label in batch.labels}
+    every: set[str] = {label for batch in batches for label in batch.labels}
     # With too few rows for any arm, the fit itself says so.
     labels = sorted({*(learnable_arms(batches, model.control) or every), model.control})
     batches = [b.where(np.isin(b.labels, labels)[b.arm]) for b in batches]

@@ -66,6 +66,10 @@ def trains_alike(then: Program, now: Program) -> bool:
             program.cluster,
             program.model,
             cap,
+            {
+                name: each.model_dump(exclude={"value"})
+                for name, each in program.side_effects.items()
+            },
         )
 
     return not estimand_changes(then, now) and inputs(then) == inputs(now)

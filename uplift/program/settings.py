@@ -115,6 +115,7 @@ class Outcome(Section):
     settle_days: int = Field(default=0, ge=0, le=365)
     key: Name | None = None
     cap: Annotated[float, Field(gt=0)] | Literal["auto", "none"] = "auto"
+    follow_days: int | None = Field(default=None, ge=0, le=1460)
     closed: list[Annotated[date, Field(strict=False)]] = []
 
     @model_validator(mode="after")
@@ -125,6 +126,10 @@ class Outcome(Section):
             raise ValueError("avoid is for yes/no outcomes, so it cannot go with amount")
         return self
 
+    @property
+    def days_followed(self) -> int:
+        return 2 * (self.window_days or 0) if self.follow_days is None else self.follow_days
+
 
 class DeliveryLog(Section):
     source: Name
@@ -132,6 +137,14 @@ class DeliveryLog(Section):
     campaign: Name | None = None
     arm: Name | None = None
     delivered: Name | None = None
+
+
+class SideEffect(Section):
+    source: Name
+    time: Name
+    value: float
+    amount: Name | None = None
+    key: Name | None = None
 
 
 class Arm(Section):
@@ -158,8 +171,8 @@ class Baseline(Section):
 
 class CampaignSettings(Section):
     budget: Money | None = None
-    holdout: Share = 0.10
-    explore: Share = 0.05
+    holdout: Share | Literal["auto"] = "auto"
+    explore: Share | Literal["auto"] = "auto"
     waves: int = Field(default=1, ge=1, le=366)
     approval: bool = False
     start_delay_days: int = Field(default=0, ge=0, le=365)
@@ -167,7 +180,7 @@ class CampaignSettings(Section):
 
     @model_validator(mode="after")
     def _room_to_treat(self) -> Self:
-        if self.holdout + self.explore >= 1:
+        if sum(share for share in (self.holdout, self.explore) if share != "auto") >= 1:
             raise ValueError("holdout and explore must add up to less than 1")
         return self
 
@@ -199,6 +212,7 @@ class Program(Section):
     audience: Audience | None = None
     events: dict[Name, Events] = {}
     outcome: Outcome = Outcome()
+    side_effects: dict[Title, SideEffect] = Field(default={}, max_length=8)
     delivery: DeliveryLog | None = None
     arms: dict[Label, Arm] = Field(default={}, max_length=32)
     baselines: dict[Name, Baseline] = Field(default={}, max_length=16)
@@ -224,6 +238,12 @@ class Program(Section):
             ),
             "a history with no outcome needs a source, time and window_days in [outcome]": (
                 history and not history.outcome and not self.outcome.source
+            ),
+            "[side_effects] needs a source, time and window_days in [outcome]": (
+                self.side_effects and not self.outcome.source
+            ),
+            "a side effect cannot be named 'outcome' or 'follow_up'": (
+                {"outcome", "follow_up"} & self.side_effects.keys()
             ),
             "a schedule needs a timezone": self.schedule and not self.timezone,
             "without [history], list at least one arm to try, such as [arms.coupon]": not (

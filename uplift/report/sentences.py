@@ -1,5 +1,6 @@
 """Findings in plain words, shared by the commands, the Prefect artifacts and the report."""
 
+from uplift.decide.experiment import HOLDOUT_BOUND
 from uplift.decide.preview import Preview
 from uplift.learn.evidence.diagnostics import ArmDiagnostics
 from uplift.learn.evidence.held_out import Evidence
@@ -74,6 +75,8 @@ def power(preview: Preview, binary: bool) -> list[str]:
     if found.n_holdout:
         reach = f"a lift of {amount(found.detectable_lift, binary)}"
     text = f"A holdout of {found.n_holdout:,} can detect {reach}; {predicted} is predicted."
+    if found.at_bound:
+        text += f" It is as large as {HOLDOUT_BOUND:.0%} of the profit pays for."
     if found.enough:
         return [text]
     remedy = "No holdout from this audience would do; judge it over several campaigns."

@@ -12,8 +12,9 @@ from uplift.decide.economics import Economics
 from uplift.estimate import Estimate, Z, total_se
 from uplift.review import delivery as sending
 from uplift.review import verdict
+from uplift.review.course import Daily, course
 from uplift.review.measure import Measure
-from uplift.review.result import Frozen, Review
+from uplift.review.result import Frozen, Review, SideOutcome
 
 HARM_Z = -3
 _MISMATCH_Z = 3.7
@@ -42,19 +43,22 @@ def conclude(
     cut_short: bool = False,
     remarks: Sequence[str] = (),
     baselines: Mapping[str, Array] | None = None,
+    sides: Sequence[SideOutcome] = (),
+    daily: Daily | None = None,
+    window_days: int = 0,
 ) -> Conclusion:
     """`invalid_reason` was found elsewhere. An `unlogged_list` may never have been sent."""
     capped, large = (y, None) if binary else bounded(y, cap)
-    measure = Measure(frozen, capped, delivery)
+    measure = Measure(frozen, capped, delivery, sides)
     rows, given = measure.population()
     headline = measure.group("all", "all", rows, given)
-    lift, sides = headline.realized, measure.sides(rows, given)
+    lift = headline.realized
     rates = measure.rates(rows, given, lift)
     found, reason = verdict.decide(
         lift,
         headline.predicted,
         frozen.prediction_se,
-        min(_events(y[side], binary) for side in sides),
+        min(_events(y[side], binary) for side in measure.sides(rows, given)),
         binary,
         float(frozen.uplift[rows].mean(dtype=np.float64)) if len(rows) else -math.inf,
     )
@@ -84,7 +88,7 @@ def conclude(
     effect, planned, to_learn = measure.effect_if_delivered(rows, rates), measure, y
     if delivery and measure.astray.any() and found != "invalid":
         to_learn = sending.outcomes_as_planned(y, frozen, delivery, effect, binary)
-        planned = Measure(frozen, capped + (to_learn - y))
+        planned = Measure(frozen, capped + (to_learn - y), sides=sides)
     slope = planned.slope()
     wrong_order = slope.estimate + 2.6 * slope.se < 1 and slope.estimate < 0.6
     outcome, profit = measure.totals(economics, effect)
@@ -105,6 +109,9 @@ def conclude(
         delivery=rates if delivery else None,
         large_amounts=large,
         unbounded_lift=unbounded,
+        side_effects=[measure.other(s.name, s.y, s.predicted, s.value) for s in sides],
+        worth=measure.worth_by_arm(economics.labels, economics.value),
+        course=course(measure, daily, window_days) if daily and lift.estimable else None,
     )
     return Conclusion(review, to_learn, maybe_unsent)
 

@@ -135,7 +135,7 @@ def unmatched(customers: int, with_events: int, matched: int) -> str | None:
     if matched or customers < 200 or with_events < 50:
         return None
     return (
-        f"The outcome feed has events for {with_events:,} customers in the window, and none is in "
+        "The outcome feed has events in the window, and none is of a customer in "
         f"this campaign. Check that both spell ids alike, {_AGAIN}."
     )
 

@@ -1,8 +1,8 @@
 """A campaign's lift and profit: intention to treat, by the stored probabilities."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import astuple
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,12 +13,18 @@ from uplift.estimate import Estimate, total_se
 from uplift.evaluation.ranking import Comparison, Ranking, Side
 from uplift.review.delivery import NOT_SENT, Delivery
 from uplift.review.lift import Sample, realized_lift
-from uplift.review.result import DeliveryRates, Frozen, Group
+from uplift.review.result import DeliveryRates, Frozen, Group, OtherOutcome, SideOutcome
 
 
 class Measure:
-    def __init__(self, frozen: Frozen, y: Array, delivery: Delivery | None = None) -> None:
-        self.frozen, self.y = frozen, y
+    def __init__(
+        self,
+        frozen: Frozen,
+        y: Array,
+        delivery: Delivery | None = None,
+        sides: Sequence[SideOutcome] = (),
+    ) -> None:
+        self.frozen, self.y, self.side_effects = frozen, y, sides
         self.delivery = delivery or Delivery.as_planned(frozen)
         self.astray = self.delivery.received != frozen.arm
         self.baseline = np.nan_to_num(frozen.baseline)
@@ -30,6 +36,39 @@ class Measure:
     @cached_property
     def residual(self) -> Array:
         return self.y - self._expected_under_control()
+
+    @cached_property
+    def side_worth(self) -> Array | float:
+        """Per customer, what their side effects were worth beyond a control's."""
+        if not self.side_effects:
+            return 0.0
+        worth = np.sum([side.value * side.y for side in self.side_effects], axis=0)
+        return worth - (worth[self.control].mean() if self.control.any() else 0)
+
+    def other(self, name: str, y: Array, predicted: Array, value: float) -> OtherOutcome:
+        """Another outcome of the same customers, measured in the same way."""
+        measure = Measure(replace(self.frozen, uplift=predicted), y, self.delivery)
+        rows, given = self.population()
+        found = measure.group(
+            name, name, rows, measure.on_predicted if given is self.on_predicted else given
+        )
+        total = (
+            measure._total(measure._stands_for * measure.residual)
+            if self._measurable
+            else Estimate()
+        )
+        return OtherOutcome(name, value, found.predicted, found.realized, total)
+
+    def worth_by_arm(self, labels: list[str], value: float) -> dict[str, float]:
+        """Of each arm's extra outcomes, where every probability is known."""
+        frozen = self.frozen
+        if not self._measurable or np.isnan(frozen.chances).any():
+            return {}
+        controls = (frozen.chances[:, self.control] * frozen.weight[self.control]) @ self.residual[
+            self.control
+        ]
+        totals = np.bincount(frozen.arm, self.residual * frozen.possible[0], len(labels)) - controls
+        return dict(zip(labels[1:], (value * totals[1:]).tolist(), strict=True))
 
     def rates(self, rows: Array, given: Array, lift: Estimate) -> DeliveryRates:
         treated, control = self.sides(rows, given)
@@ -103,7 +142,8 @@ class Measure:
         )
         treated = Side.of(self.on_predicted[rows], chance, y, predicted)
         control = Side.of(self.control[rows], chance, y, np.zeros_like(predicted))
-        return Comparison(y, treated, control, self._groups(rows)).slope(predicted)
+        worth = self.frozen.overlap(self.frozen.predicted_arm)[rows].astype(np.float64)
+        return Comparison(y, treated, control, self._groups(rows)).slope(predicted, worth)
 
     def totals(self, economics: Economics, effect: Array) -> tuple[Estimate, Estimate]:
         """Extra outcomes and profit of the campaign as it ran, exploration included.
@@ -111,11 +151,9 @@ class Measure:
         Costs follow what was sent. A control who was contacted is taken to have had `effect`.
         """
         frozen = self.frozen
-        if not frozen.estimated and (~self.control & ~frozen.possible[0]).any():
+        if not self._measurable:
             return Estimate(), Estimate()
-        counted = frozen.possible[0]
-        # A control stands for the customers like it who were contacted.
-        share = np.where(self.control, 1 - frozen.weight, 1) * counted
+        counted, share = frozen.possible[0], self._stands_for
         sent, per_outcome = self.delivery.sent, economics.per_outcome
         cost = (per_outcome[self.delivery.received] - per_outcome[0]) * self.y
         cost += (economics.contact[sent] - economics.contact[0]) * (sent != NOT_SENT)
@@ -123,6 +161,7 @@ class Measure:
         if (contacted := self.astray & self.control).any():
             outcome += contacted * frozen.weight * effect * counted
         profit = outcome * (economics.value - per_outcome[0]) - cost * counted
+        profit += share * self.side_worth
         return self._total(outcome), self._total(profit)
 
     def cost(self, economics: Economics) -> float:
@@ -145,7 +184,7 @@ class Measure:
         choices |= {f"baseline: {name}": choice for name, choice in baselines.items()}
         expected = self.y - self.residual
         margin = economics.value - economics.per_outcome
-        surprise = frozen.weight * self.residual * margin[frozen.arm]
+        surprise = frozen.weight * (self.residual * margin[frozen.arm] + self.side_worth)
         for name, choice in choices.items():
             judged = pick(frozen.possible, choice) & frozen.possible[0] | (choice == 0)
             if judged.all() or (not name.startswith("everyone") and judged.mean() > 0.5):
@@ -157,6 +196,16 @@ class Measure:
             n: self._total(ours - t) for n, t in terms.items() if ours is not None and t is not ours
         }
         return {name: self._total(each) for name, each in terms.items()}, gains
+
+    @property
+    def _measurable(self) -> bool:
+        """Whether everyone who was contacted could have been a control."""
+        return self.frozen.estimated or not (~self.control & ~self.frozen.possible[0]).any()
+
+    @property
+    def _stands_for(self) -> Array:
+        """A control stands, negatively, for the customers like it who were contacted."""
+        return np.where(self.control, 1 - self.frozen.weight, 1) * self.frozen.possible[0]
 
     def _expected_under_control(self) -> Array:
         """The frozen baseline, recalibrated on the controls."""

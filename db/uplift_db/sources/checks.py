@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from pydantic import ValidationError
 
+from uplift.campaign.windows import Window
 from uplift.decide import conditions
 from uplift.errors import Interrupted, UpliftError, listing, suggestion
 from uplift.history.clock import micros
@@ -14,6 +15,7 @@ from uplift.program.settings import Arm, Events, History, Program
 from uplift_db.sources.catalog import NO_LABEL, Column, Source
 from uplift_db.sources.delivery import Log
 from uplift_db.sources.features import event_query
+from uplift_db.sources.feed import Feed
 from uplift_db.sources.opt_outs import OptOuts, read_opt_outs
 from uplift_db.sources.reader import Sources
 
@@ -62,6 +64,10 @@ class Check:
         if outcome.source:
             with self._noting():
                 self._feed(self.tables.source(outcome.source))
+        for name in program.side_effects:
+            with self._noting():
+                now = self.sources.as_of
+                Feed(self.sources, name).totals(Window(now, now))
         for log, events in program.events.items():
             with self._noting():
                 self.program = program = _with_events(program, log, self._events(log, events))

@@ -5,7 +5,10 @@ from datetime import datetime, time
 import numpy as np
 import pyarrow as pa
 
+from uplift.arrays import Array
+from uplift.campaign.ids import Ids
 from uplift.campaign.windows import Window
+from uplift.program.settings import IdMatch
 from uplift.review.feed import Repeats, Volume
 from uplift_db.postgres.sql import timestamp
 from uplift_db.sources.events import EventQuery
@@ -14,13 +17,16 @@ from uplift_db.sources.reader import Sources
 
 
 class Feed:
-    def __init__(self, sources: Sources) -> None:
+    def __init__(self, sources: Sources, side_effect: str | None = None) -> None:
+        """Of the program's outcome, or of one of its side effects."""
         program = sources.program
         program.need_window()
-        self.sources, self.snapshot, self.outcome = sources, sources.snapshot, program.outcome
+        self.sources, self.snapshot = sources, sources.snapshot
+        self.outcome = program.side_effects[side_effect] if side_effect else program.outcome
+        section = f"side_effects.{side_effect}" if side_effect else "outcome"
         self.source = sources.tables.source(self.outcome.source or "")
         self.time = self.source.column(self.outcome.time or "").moment(
-            "outcome.time", program.timezone
+            f"{section}.time", program.timezone
         )
 
     @property
@@ -35,6 +41,26 @@ class Feed:
             f"SELECT {both_keys('id')}, {value} AS y FROM {self._events(window)} "
             "WHERE id NOTNULL GROUP BY id"
         )
+
+    def daily(self, window: Window, ids: Ids, rule: IdMatch) -> tuple[Array, Array, Array]:
+        """For each customer and day with events: their place in `ids` or -1, the day, the total."""
+        self.snapshot.execute("SET LOCAL work_mem = '128MB'")
+        # On the local clock, as windows are.
+        since = f"date_part('epoch', at::timestamp - ({timestamp(window.start)})::timestamp)"
+        table = self.snapshot.table(
+            f"SELECT {both_keys('id')}, floor({since} / 86400)::int AS day, sum(amount)::float8 "
+            f"FROM {self._events(window)} WHERE id NOTNULL GROUP BY id, 3"
+        )
+        key, folded, day_of, total = (column.to_numpy() for column in table.columns)
+        return ids.rows_in(Ids(key, folded), rule), day_of.clip(0), total
+
+    def per_customer(self, window: Window, ids: Ids, rule: IdMatch) -> Array | None:
+        """A side effect's events or amounts; None if its table does not reach the window."""
+        reach = self.reach(self.sources.as_of)
+        if not (reach and reach.start < window.end and reach.end >= window.start):
+            return None
+        place, _, total = self.daily(window, ids, rule)
+        return np.bincount(place[place >= 0], np.nan_to_num(total[place >= 0]), len(ids)) * 1.0
 
     def query(self, span: Window) -> EventQuery:
         return EventQuery(

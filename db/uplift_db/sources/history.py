@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import datetime, timedelta
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -57,6 +58,33 @@ class HistoryReader:
         if not self.history.time:
             rows = rows.with_about("time", np.full(len(rows), micros(self.sources.as_of)))
         return self._complete(rows, features, programs)
+
+    def side_effect(self, rows: Shard, name: str) -> Array:
+        """For rows with times; NaN where its table does not reach the window."""
+        feed = Feed(self.sources, name)
+        start, end = self._edges(feed, rows, [0, self.sources.program.need_window()])
+        if (reach := feed.reach(self.sources.as_of)) is None:
+            return np.full(len(rows), np.nan)
+        total = np.nan_to_num(self._counted(feed, rows, [start, end])[0, 1])
+        return np.where((end > micros(reach.start)) & (start <= micros(reach.end)), total, np.nan)
+
+    def later_outcomes(self, rows: Shard, until: datetime) -> Array:
+        """In each row's follow-up, counted as in a review; NaN where it is not over by then."""
+        feed, outcome = Feed(self.sources), self.sources.program.outcome
+        window = self.sources.program.need_window()
+        end = window + outcome.days_followed
+        edges = self._edges(feed, rows, [*range(0, end, window), end])
+        reach = feed.reach(until)
+        if not (
+            reach
+            and (over := (edges[0] >= micros(reach.start)) & (edges[-1] <= micros(reach.end))).any()
+        ):
+            return np.full(len(rows), np.nan)
+        n, total = self._counted(feed, rows, edges).transpose(1, 0, 2)
+        later = total[1:].sum(axis=0) if outcome.amount else (n[1:] > 0).sum(axis=0)
+        if outcome.avoid:
+            later = -1.0 * ((n[0] == 0) & (later > 0))
+        return np.where(over, later, np.nan)
 
     def as_table(self, rows: Shard) -> pa.Table:
         """Under the user's own column names."""
@@ -137,9 +165,9 @@ class HistoryReader:
 
     def _with_outcomes(self, rows: Shard) -> Shard:
         sources, feed = self.sources, Feed(self.sources)
-        program, zone, days = sources.program, sources.program.zone, sources.program.need_window()
-        start = shifted(rows.array("time"), int(feed.by_date), zone, midnight=feed.by_date)
-        rows = rows.with_about("start", start).with_about("end", shifted(start, days, zone))
+        program, zone = sources.program, sources.program.zone
+        start, end = self._edges(feed, rows, [0, program.need_window()])
+        rows = rows.with_about("start", start).with_about("end", end)
         reach = feed.reach(sources.as_of)
         first, last = (micros(reach.start), micros(reach.end)) if reach else (0, 0)
         due = shifted(rows.array("end"), program.outcome.settle_days, zone)
@@ -148,24 +176,35 @@ class HistoryReader:
         early = rows.array("start") < shifted(np.array([first]), 0, zone, midnight=True)
         rows = self._less(rows, early, "have a window that begins before the outcome feed does")
         rows = self._less_broken_feed(rows, feed, last)
-        key, start, end = sources.keys_of(rows), rows.array("start"), rows.array("end")
-        y = np.zeros(len(rows))
-
-        def count(events: Array, some: Array) -> None:
-            lines = Timelines(events, key[some])
-            n, total = lines.totals(lines.until(start[some]), lines.until(end[some]))
-            y[some] = total if program.outcome.amount else n > 0
-
-        with read_events(
-            sources.snapshot, feed.query(Window(moment(start.min()), moment(end.max())))
-        ) as file:
-            file.map(count, key)
+        [(n, total)] = self._counted(feed, rows, [rows.array("start"), rows.array("end")])
+        y = total if program.outcome.amount else (n > 0).astype(float)
         if np.isnan(y).any():
             raise UpliftError(
                 f"The amount {program.outcome.amount!r} is NULL or not a number in events of the "
                 "history's windows. Fill or filter them."
             )
         return Shard(rows.about.drop_columns(["start", "end"]), rows.features).with_about("y", y)
+
+    def _edges(self, feed: Feed, rows: Shard, days: Sequence[int]) -> list[Array]:
+        """For each row, the times so many days into its window."""
+        zone = self.sources.program.zone
+        start = shifted(rows.array("time"), int(feed.by_date), zone, midnight=feed.by_date)
+        return [shifted(start, each, zone) for each in days]
+
+    def _counted(self, feed: Feed, rows: Shard, edges: list[Array]) -> Array:
+        """Between each edge and the next: the number of each row's events, and their total."""
+        key, found = self.sources.keys_of(rows), np.zeros((len(edges) - 1, 2, len(rows)))
+
+        def count(events: Array, some: Array) -> None:
+            lines = Timelines(events, key[some])
+            places = pairwise(lines.until(edge[some]) for edge in edges)
+            for out, (first, last) in zip(found, places, strict=True):
+                out[:, some] = lines.totals(first, last)
+
+        span = Window(moment(edges[0].min()), moment(edges[-1].max()))
+        with read_events(self.sources.snapshot, feed.query(span)) as file:
+            file.map(count, key)
+        return found
 
     def _less_broken_feed(self, rows: Shard, feed: Feed, last: int) -> Shard:
         """As a review would find it."""

@@ -22,7 +22,7 @@ def of_program(connection: Connection, program: str) -> list[Campaign]:
         sa.select(
             *(campaigns.c[name] for name in _COLUMNS),
             campaigns.c.campaign,
-            *reviews.c["review_id", "verdict", "shifted", "sent_share", "maybe_unsent"],
+            *reviews.c["review_id", "verdict", "shifted", "sent_share", "maybe_unsent", "followed"],
         )
         .outerjoin_from(campaigns, reviews, campaigns.c.campaign_id == reviews.c.campaign_id)
         .where(campaigns.c.program == program)
@@ -95,7 +95,9 @@ def _typed(row: sa.Row[*tuple[Any, ...]]) -> Campaign:
     finding = None
     if row.review_id is not None:
         logged = row.sent_share is not None
-        finding = Finding(row.review_id, row.verdict, row.shifted, logged, row.maybe_unsent)
+        finding = Finding(
+            row.review_id, row.verdict, row.shifted, logged, row.maybe_unsent, row.followed
+        )
     values = {name: getattr(row, name) for name in _COLUMNS}
     values |= {"state": State(row.state), "origin": Origin(row.origin)}
     return Campaign(**values, name=row.campaign, finding=finding)

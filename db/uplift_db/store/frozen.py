@@ -1,7 +1,7 @@
 """A campaign's frozen decisions and outcomes: their layout as chunks, and reading them back."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import compress
 from typing import Any
 
@@ -54,6 +54,8 @@ class DecisionRows:
     """The bits of `uplift.decide.conditions`, where the program has any."""
     granted: Array | None = None
     """The arms that a portfolio left room for."""
+    side_effects: dict[str, Array] = field(default_factory=dict)
+    """Each one's predicted effect."""
 
     def encode(self) -> tuple[Encoded, bytes]:
         """Its rows of `uplift.assignments`, and its chunk."""
@@ -75,6 +77,7 @@ class DecisionRows:
             _STORED_AS["predicted_arm"]: self.predicted_arm,
         }
         frozen |= {f"chance_{arm}": column for arm, column in enumerate(self.chances.T)}
+        frozen |= {f"side:{name}": effect for name, effect in self.side_effects.items()}
         optional = {"conditions": self.conditions, "granted": self.granted}
         frozen |= {name: mask for name, mask in optional.items() if mask is not None}
         return as_binary(pa.table(both | listed)), chunks.pack(pa.table(both | frozen))
@@ -118,7 +121,7 @@ def load(database: Database, campaign: Campaign) -> StoredDecisions:
         recommended=recommended,
         predicted_arm=predicted_arm,
         probability=probability,
-        possible=np.array([table[name].to_numpy() != 0 for name in chances]),
+        chances=np.array([table[name].to_numpy() for name in chances], np.float32),
         baseline=baseline,
         uplift=uplift,
         segment=segment,
@@ -134,6 +137,11 @@ def conditions(database: Database, campaign: Campaign) -> Array | None:
     if campaign.origin is not Origin.TARGET:
         return None
     return columns(database, campaign, ["conditions"])["conditions"].to_numpy()
+
+
+def side_effect(database: Database, campaign: Campaign, name: str) -> Array:
+    """As predicted, for one that the campaign's program had."""
+    return columns(database, campaign, [f"side:{name}"]).column(0).to_numpy()
 
 
 def outcome_chunks(y: Array, sizes: list[int]) -> list[bytes]:

@@ -31,6 +31,9 @@ class StoredModel:
     history_mean: float | None
     """The history's mean outcome, by which a recount is told."""
     payload: bytes
+    side_effects: bytes | None
+    later_shares: dict[str, list[float]]
+    """What the history's follow-up found for each arm, and its standard error."""
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,7 @@ _TYPES: dict[str, Any] = {
     "uuid": sa.Uuid(as_uuid=False),
     "ints": ARRAY(sa.Integer),
     "bigints": ARRAY(sa.BigInteger),
+    "figures": ARRAY(sa.Double),
     "texts": ARRAY(sa.Text),
     "bools": ARRAY(sa.Boolean),
 }
@@ -65,7 +66,8 @@ models = _table(
     texts="notes date_features",
     ints="seen_reviews",
     uuid="flow_run_id",
-    bytes="payload",
+    bytes="payload side_effects",
+    json="later_shares",
 )
 rules = _table(
     "_rules",
@@ -93,6 +95,7 @@ campaigns = _table(
     figure="budget contact_cost expected_cost predicted_profit prediction_se",
     bool="yes_no estimated rehearsal pruned counts learnable",
     bigints="erased_keys",
+    figures="later_shares",
     bytes="payload inputs",
     uuid="flow_run_id token",
 )
@@ -108,10 +111,20 @@ reviews = _table(
         control_contacted_share lift_if_delivered lift_if_delivered_low lift_if_delivered_high
         unbounded_lift realized_cost
     """,
-    bool="shifted maybe_unsent",
+    bool="shifted maybe_unsent followed",
     time="reviewed_at",
     uuid="flow_run_id",
-    bytes="payload",
+    bytes="payload follow_up",
+)
+review_outcomes = _table(
+    "_review_outcomes",
+    int="campaign_id",
+    text="outcome",
+    figure="value predicted_lift realized_lift lift_low lift_high realized_outcome outcome_se",
+    bool="worse",
+)
+review_arms = _table(
+    "_review_arms", int="campaign_id", text="arm", figure="worth later_share later_share_se"
 )
 review_groups = _table(
     "_review_groups",

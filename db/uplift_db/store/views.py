@@ -9,6 +9,8 @@ from uplift_db.database import Connection
 
 _ORDER = {
     "campaigns": "starts_at",
+    "follow_ups": "arm",
+    "review_outcomes": "starts_at, outcome",
     "impact": "program",
     "models": "model_id",
     "reviews": "starts_at, reviewed_at",
@@ -19,6 +21,8 @@ _ORDER = {
 }
 View = Literal[
     "campaigns",
+    "follow_ups",
+    "review_outcomes",
     "impact",
     "models",
     "reviews",

@@ -1,19 +1,23 @@
 """Gathering training data: the history table, and each reviewed campaign once."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
 
 from uplift.arrays import Array, sampled
-from uplift.campaign.lifecycle import Campaign
+from uplift.campaign.lifecycle import Campaign, Origin
+from uplift.campaign.windows import outcome_window
 from uplift.errors import UpliftError, listing
+from uplift.history.clock import DAY
 from uplift.learn.features import is_text
+from uplift.learn.follow_up import Followed
 from uplift.learn.retraining import Batch, in_two_arms, repeats, row_limit
 from uplift.observed import observe
 from uplift.program.estimand import estimand_changes, kind_problem
 from uplift.program.settings import History, Program
 from uplift.report import refusals
+from uplift_db.sources.feed import Feed
 from uplift_db.sources.history import HistoryReader
 from uplift_db.sources.reader import Sources
 from uplift_db.sources.shard import Shard, codes
@@ -33,6 +37,7 @@ class Gathered:
     history_mean: float | None = None
     largest: dict[str, float] = field(default_factory=dict)
     """The customers with each batch's largest outcomes."""
+    followed: Followed | None = None
 
     def note_largest(self, customer_id: pa.ChunkedArray, y: Array) -> None:
         size = np.abs(y)
@@ -62,6 +67,8 @@ def gather(context: Context, sources: Sources, learnable: list[Campaign]) -> Gat
             rows.array("y").mean(),
         )
         found.note_largest(rows.about["id"], history.y)
+        if program.history.time and program.outcome.source:
+            history = _with_aftermath(context, reader, rows, history, found)
     room = limit - (min(len(history), limit // 4) if history else 0)
     reference = history.features if history else None
     left_out: dict[str, list[str]] = {}
@@ -69,7 +76,7 @@ def gather(context: Context, sources: Sources, learnable: list[Campaign]) -> Gat
         if room < limit // 20:
             found.notes.append(f"Campaigns up to {campaign.name!r} are beyond the row limit.")
             break
-        batch = _read_campaign(context, program, campaign, min(room, limit // 3), reference, found)
+        batch = _read_campaign(context, sources, campaign, min(room, limit // 3), reference, found)
         if isinstance(batch, Batch) and any(repeats(batch, b).mean() > 0.9 for b in found.batches):
             batch = "a later campaign holds the same rows"
         if isinstance(batch, str):
@@ -143,13 +150,14 @@ def as_batch(rows: Shard, program: Program, history: History) -> Batch:
 
 def _read_campaign(
     context: Context,
-    program: Program,
+    sources: Sources,
     campaign: Campaign,
     limit: int,
     reference: pa.Table | None,
     found: Gathered,
 ) -> Batch | str:
     """A sample of the campaign's rows, or the reason why they cannot be used."""
+    program = sources.program
     then = context.trained_for(program.name, campaign.program_version)
     if campaign.pruned:
         return "pruned"
@@ -158,7 +166,9 @@ def _read_campaign(
     if lacking := [name for name in program.all_features if name not in then.all_features]:
         return f"the feature {listing(lacking)} was not frozen then"
     database, chances = context.database, frozen.chance_columns(campaign)
-    about = frozen.columns(database, campaign, ["key", "unit", "arm", "customer_id", *chances])
+    about = frozen.columns(
+        database, campaign, ["key", "folded", "unit", "arm", "customer_id", *chances]
+    )
     keep = sampled(about["unit"].to_numpy(), limit / max(len(about), 1))
     parts, at = [], 0
     for part in chunks.read(database, campaign.campaign_id, "features", program.all_features):
@@ -185,4 +195,34 @@ def _read_campaign(
         y[keep],
         logged * np.nan if campaign.estimated else logged,
         np.zeros(len(about), np.intp),
+        sides={} if campaign.origin is Origin.BACKTEST else _sides(sources, campaign, about),
+    )
+
+
+def _sides(sources: Sources, campaign: Campaign, about: pa.Table) -> dict[str, Array]:
+    """Read anew, so that a side effect is learned from campaigns that ran before it was named."""
+    program, found = sources.program, {}
+    for name in program.side_effects:
+        feed = Feed(sources, name)
+        window = outcome_window(
+            campaign.starts_at, program.need_window(), program.zone, feed.by_date
+        )
+        if (y := feed.per_customer(window, frozen.ids_in(about), sources.rule)) is not None:
+            found[name] = y
+    return found
+
+
+def _with_aftermath(
+    context: Context, reader: HistoryReader, rows: Shard, history: Batch, found: Gathered
+) -> Batch:
+    """A history with times has its side effects counted, and is followed up to our first list."""
+    program = reader.sources.program
+    if program.outcome.days_followed:
+        ours = [
+            c.starts_at for c in context.campaigns(program.name) if c.send_until and c.takes_room
+        ]
+        later = reader.later_outcomes(rows, min([reader.sources.as_of, *ours]))
+        found.followed = Followed(history, rows.array("time") / DAY, later)
+    return replace(
+        history, sides={name: reader.side_effect(rows, name) for name in program.side_effects}
     )

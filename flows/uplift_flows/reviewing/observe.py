@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from uplift import archive
+from uplift.amounts import bounded
 from uplift.arrays import Array
 from uplift.campaign.lifecycle import Campaign, Origin, State
 from uplift.campaign.windows import Window, days_after, outcome_window
@@ -18,7 +19,10 @@ from uplift.report.results import reviews as words
 from uplift.report.results.reviews import FeedBehind, NotDue
 from uplift.review import feed as checks
 from uplift.review.conclude import early_harm
+from uplift.review.course import Daily
 from uplift.review.delivery import Delivery, late_start
+from uplift.review.follow_up import LaterCampaign, follow_up
+from uplift.review.result import FollowUp, SideOutcome
 from uplift_db.sources.delivery import Log
 from uplift_db.sources.feed import Feed
 from uplift_db.sources.reader import Sources
@@ -39,17 +43,23 @@ class Observation:
     invalid_reason: str | None = None
     delivery: Delivery | None = None
     remarks: list[str] = field(default_factory=list)
+    sides: list[SideOutcome] = field(default_factory=list)
+    daily: Daily | None = None
 
 
 def program_for_review(then: Program, latest: Program) -> Program:
     """The version that a campaign ran with, and what has been said since about the tables."""
-    told: dict[str, object] = {"closed": latest.outcome.closed, "cap": latest.outcome.cap}
+    told = latest.outcome.model_dump(include={"closed", "cap", "follow_days"})
     if latest.outcome.source == then.outcome.source:
         told["key"] = latest.outcome.key
     update: dict[str, object] = {"outcome": then.outcome.model_copy(update=told)}
     if latest.id == then.id:
         # The audience only says how ids are spelled, and the old one's table may be gone.
-        update |= {"audience": latest.audience, "delivery": latest.delivery}
+        update |= {
+            "audience": latest.audience,
+            "delivery": latest.delivery,
+            "side_effects": latest.side_effects,
+        }
     return then.model_copy(update=update)
 
 
@@ -66,9 +76,7 @@ class Observer:
 
     def observe(self, trust_feed: bool) -> Observation | NotDue | FeedBehind:
         campaign, program, feed = self.campaign, self.program, self.feed
-        messages, starts_at = self._messages(), campaign.starts_at
-        if messages is not None:
-            starts_at = late_start(starts_at, messages["delay"].to_numpy())
+        messages, starts_at = self._messages, self._starts_at
         window = outcome_window(starts_at, program.need_window(), program.zone, feed.by_date)
         due = days_after(window.end, program.outcome.settle_days, program.zone)
         if self.moment < due:
@@ -80,8 +88,8 @@ class Observer:
         shortfall = None if trust_feed else self._shortfall(window, last)
         if shortfall and not shortfall.resumed:
             return FeedBehind(campaign, program, due, last, True, shortfall.reason)
-        y, unmatched = self._outcomes(window)
-        if np.isnan(y).any():
+        daily, unmatched = self._outcomes(window)
+        if np.isnan(y := daily.before(np.inf)).any():
             raise refusals.null_amounts(program, campaign.name)
         fault = campaign.invalid_reason
         if not (fault or trust_feed):
@@ -90,12 +98,56 @@ class Observer:
         if campaign.rehearsal and messages is None:
             remarks.append(words.REHEARSAL)
         delivery = None if messages is None else self._delivery(messages)
-        return Observation(self._decisions, y, fault, delivery, remarks)
+        sides = self._side_effects(starts_at, remarks)
+        return Observation(
+            self._decisions, y, fault, delivery, remarks, sides, self._bounded(daily)
+        )
+
+    def follow(self) -> FollowUp | str | None:
+        """What followed the window; or why that cannot be told; or None, if it is not due."""
+        campaign, program, feed = self.campaign, self.program, self.feed
+        days, more, zone = program.need_window(), program.outcome.days_followed, program.zone
+        window = outcome_window(self._starts_at, days, zone, feed.by_date)
+        after = Window(window.end, days_after(window.end, more, zone))
+        due = days_after(after.end, program.outcome.settle_days, zone)
+        if (
+            self.moment < due
+            or not (reach := feed.reach(self.context.database.now()))
+            or reach.end < due
+        ):
+            return None
+        if shortfall := self._shortfall(after, reach.end):
+            return shortfall.reason if shortfall.resumed else None
+        daily = self._outcomes(Window(window.start, after.end))[0]
+        if np.isnan(daily.added).any():
+            return str(refusals.null_amounts(program, campaign.name))
+        return self._other_fault(after) or follow_up(
+            self._decisions.frozen,
+            self._bounded(daily),
+            self._later_campaigns(window, after.end),
+            campaign.arms,
+            program.outcome.value,
+            days,
+            more,
+            campaign.later_shares,
+        )
+
+    def _bounded(self, daily: Daily) -> Daily:
+        outcome = self.program.outcome
+        return daily.within(outcome.cap, self.program.need_window()) if outcome.amount else daily
+
+    @property
+    def _starts_at(self) -> datetime:
+        """When its list really started."""
+        if self._messages is None:
+            return self.campaign.starts_at
+        return late_start(self.campaign.starts_at, self._messages["delay"].to_numpy())
 
     @cached_property
     def _decisions(self) -> StoredDecisions:
         return frozen.load(self.context.database, self.campaign)
 
+    @cached_property
     def _messages(self) -> pa.Table | None:
         """None with no log; or with nothing in it, for a rehearsal or a list older than the log."""
         campaign, settings = self.campaign, self.program.delivery
@@ -120,19 +172,48 @@ class Observer:
         in_log, arrived = spread(np.ones(len(places), bool)), spread(messages["arrived"].to_numpy())
         return Delivery.from_log(decisions, self.campaign.contacts, in_log, arm, arrived)
 
-    def _outcomes(self, window: Window) -> tuple[Array, str | None]:
-        events, ids = self.feed.totals(window), self._decisions.ids
-        places = ids.rows_in(frozen.ids_in(events), self.rule)
+    def _outcomes(self, window: Window) -> tuple[Daily, str | None]:
+        ids, outcome = self._decisions.ids, self.program.outcome
+        places, day, total = self.feed.daily(window, ids, self.rule)
         ours = places >= 0
-        y = np.bincount(places[ours], events["y"].to_numpy()[ours], len(ids)).astype(float)
-        if not self.program.outcome.amount:
-            y = (y == 0 if self.program.outcome.avoid else y > 0).astype(float)
-        return y, checks.unmatched(len(ids), len(events), int(ours.sum()))
+        daily = Daily.of(len(ids), places[ours], day[ours], total[ours], outcome)
+        return daily, checks.unmatched(len(ids), len(places), int(ours.sum()))
+
+    def _side_effects(self, starts_at: datetime, remarks: list[str]) -> list[SideOutcome]:
+        campaign, program, found = self.campaign, self.program, []
+        then = self.context.program(campaign.program, campaign.program_version)
+        for name, settings in program.side_effects.items():
+            feed = Feed(self.sources, name)
+            window = outcome_window(starts_at, program.need_window(), program.zone, feed.by_date)
+            if (y := feed.per_customer(window, self._decisions.ids, self.rule)) is None:
+                remarks.append(words.side_effect_unseen(name))
+                continue
+            predicted = np.full(len(y), np.nan)
+            if name in then.side_effects:
+                predicted = frozen.side_effect(self.context.database, campaign, name)
+            found.append(SideOutcome(name, settings.value, bounded(y)[0], predicted))
+        return found
+
+    def _later_campaigns(self, window: Window, until: datetime) -> list[LaterCampaign]:
+        campaign, day, found = self.campaign, timedelta(days=1), []
+        for other in self.context.campaigns(campaign.program):
+            went_out = other.takes_room and other.state is not State.DRAFT and not other.pruned
+            if went_out and campaign.starts_at < other.starts_at < until:
+                table = frozen.columns(
+                    self.context.database, other, ["key", "folded", "arm", "uplift"]
+                )
+                effect = np.nan_to_num(table["uplift"].to_numpy()) * (table["arm"].to_numpy() > 0)
+                places = frozen.ids_in(table).rows_in(self._decisions.ids, self.rule)
+                days = round((other.busy_until - other.starts_at) / day)
+                start = (other.ends_at - window.start) / day - days
+                found.append(LaterCampaign(np.append(effect, 0)[places], start, days))
+        return found
 
     def _harm(self, window: Window) -> Estimate | None:
         if self.campaign.state is not State.PUBLISHED or self.moment < window.start + _QUIET:
             return None
-        y = np.nan_to_num(self._outcomes(Window(window.start, min(self.moment, window.end)))[0])
+        daily = self._outcomes(Window(window.start, min(self.moment, window.end)))[0]
+        y = np.nan_to_num(daily.before(np.inf))
         return early_harm(self._decisions.frozen, y, self.program.outcome.cap)
 
     def _shortfall(self, window: Window, last: datetime) -> checks.Shortfall | None:

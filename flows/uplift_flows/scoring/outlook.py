@@ -5,7 +5,8 @@ import pandas as pd
 
 from uplift.arrays import Array, uniform
 from uplift.decide.conditions import baseline_choices
-from uplift.decide.economics import SEGMENTS, Economics, first_best, pick
+from uplift.decide.economics import SEGMENTS, first_best, pick
+from uplift.decide.forecast import Units
 from uplift.decide.preview import SAMPLE_ROWS, Outlook, preview
 from uplift.observed import cluster_codes
 from uplift.program.settings import CampaignSettings
@@ -23,27 +24,18 @@ def outlook(scorer: Scorer, settings: CampaignSettings, scores: Scores, eligible
         eligible & (draw <= max(SAMPLE_ROWS / n, draw.min(where=eligible, initial=1)))
     )
     rows = rows[np.lexsort((scores.key[rows], draw[rows]))]
-    baseline, uplift = scores.baseline[rows], scores.uplift[rows]
-    economics = Economics.of(scorer.program)
-    profit = economics.profit(baseline, uplift)[1:]
-    best = first_best(profit)
-    lift = pick(uplift.T, best)
-    segment = scorer.segments(baseline, lift, pick(profit, best))
-    if model.fitted_.binary:
-        # Mostly the control side's, since the holdout is the small one.
-        mean = baseline + settings.holdout * lift
-        variance = mean * (1 - mean)
-    else:
-        variance = np.full(len(rows), model.evidence_.outcome_variance)
-    groups = cluster_codes(scores.unit[rows])
+    forecast, economics = scores.forecast.take(rows), scorer.economics
     allowed = None if scores.conditions is None else scores.conditions[rows]
+    customers, baseline = Units.of(forecast, economics, allowed), forecast.baseline
+    best = first_best(customers.profit[1:])
+    lift = pick(forecast.uplift.T, best)
+    segment = scorer.segments(baseline, lift, pick(customers.profit[1:], best))
+    groups = cluster_codes(scores.unit[rows])
     rivals = {} if allowed is None else baseline_choices(scorer.program, allowed)
     effect_se = scorer.prediction_se(1) or 0.0
     return Outlook(
         scorer.drift(scores),
-        preview(
-            baseline, uplift, groups, n, economics, settings, variance, allowed, rivals, effect_se
-        ),
+        preview(customers, groups, n, economics, settings, scorer.doubt, rivals, effect_se),
         pd.DataFrame({"baseline": baseline, "uplift": lift, "segment": segment}).head(_DRAWN),
         (np.bincount(segment, minlength=len(SEGMENTS)) / len(rows)).tolist(),
     )

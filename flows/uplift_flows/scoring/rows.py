@@ -6,7 +6,6 @@ from contextlib import closing
 import numpy as np
 import pyarrow as pa
 
-from uplift.decide.economics import Economics
 from uplift_db.postgres.wire import Encoded, as_binary
 from uplift_db.sources.audience import read_audience
 from uplift_db.sources.reader import Sources
@@ -15,7 +14,7 @@ from uplift_flows.scoring.scorer import Scorer, Scores
 
 class ScoreRows:
     def __init__(self, scorer: Scorer) -> None:
-        self.scorer, self.economics = scorer, Economics.of(scorer.program)
+        self.scorer, self.economics = scorer, scorer.economics
         self._parts: list[Scores] = []
 
     def encoded(self, sources: Sources) -> Generator[Encoded, None, None]:
@@ -34,7 +33,7 @@ class ScoreRows:
 
     def _table(self, scores: Scores) -> pa.Table:
         scorer, tables = self.scorer, []
-        profit = self.economics.profit(scores.baseline, scores.uplift)
+        profit = scores.forecast.profit(self.economics)
         for arm in map(scorer.labels.index, scorer.known_arms):
             uplift = scores.uplift[:, arm - 1]
             columns = {

@@ -1,35 +1,40 @@
 """The live model, applied to a stream of customers."""
 
 import math
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 
+from uplift import archive
 from uplift.arrays import Array, evenly_spaced
 from uplift.campaign import series
 from uplift.campaign.ids import Ids
 from uplift.campaign.inputs import FeatureSummary
-from uplift.decide.economics import segments
+from uplift.decide.economics import Economics, segments
+from uplift.decide.forecast import Doubt, Forecast
+from uplift.later import Share, settled
+from uplift.learn.effects.fitted import Fitted
 from uplift.learn.estimators import UpliftModel
 from uplift.learn.evidence.drift import Drift, drift, training_summaries
 from uplift.learn.features import encode
+from uplift.learn.side_effects import SideModels
 from uplift.program.estimand import estimand_changes, trains_alike
 from uplift.program.settings import Program
 from uplift.report import refusals
 from uplift.report.results.cautions import Cautions
 from uplift.threads import pipeline
 from uplift_db.sources.shard import Shard, refuse_repeats
-from uplift_db.store import models
+from uplift_db.store import models, reviews
 from uplift_db.store.models import StoredModel
 from uplift_flows.context import Context
 from uplift_flows.scoring import parallel
 
 T = TypeVar("T")
-_PER_CUSTOMER = ("key", "folded", "unit", "baseline", "uplift", "conditions")
+_PER_CUSTOMER = ("key", "folded", "unit", "baseline", "uplift", "conditions", "sides", "side")
 _DRIFT_ROWS = 3000
 _FEWEST_FOR_DRIFT = 100
 _LEANED_ON = 0.15
@@ -50,6 +55,10 @@ class Scores:
     sample_uplift: Array
     conditions: Array | None = None
     """The bits of `uplift.decide.conditions`, where the program has any."""
+    sides: Array | None = None
+    """Customers by arms by side effects."""
+    side: Array | None = None
+    """Customers by arms: what those are worth."""
 
     def __len__(self) -> int:
         return len(self.key)
@@ -57,6 +66,10 @@ class Scores:
     @property
     def ids(self) -> Ids:
         return Ids(self.key, self.folded)
+
+    @property
+    def forecast(self) -> Forecast:
+        return Forecast(self.baseline, self.uplift, self.side)
 
     def where(self, keep: Array) -> "Scores":
         own = {name: getattr(self, name) for name in _PER_CUSTOMER}
@@ -78,8 +91,11 @@ class Scores:
             for name in ("folded", "unit")
         )
         samples = whole("sample_codes", 1), whole("sample_uplift")
-        conditions = None if parts[0].conditions is None else whole("conditions")
-        return cls(ids, key, folded, unit, whole("baseline"), whole("uplift"), *samples, conditions)
+        optional = (
+            None if getattr(parts[0], name) is None else whole(name)
+            for name in ("conditions", "sides", "side")
+        )
+        return cls(ids, key, folded, unit, whole("baseline"), whole("uplift"), *samples, *optional)
 
 
 @dataclass(frozen=True)
@@ -92,20 +108,35 @@ class Scorer:
     stored: StoredModel | None = None
     trained_for: Program | None = None
     retracted: bool = False
+    surprised: bool = False
+    shares: Mapping[str, Share] = field(default_factory=dict)
+    side_models: Mapping[str, Fitted] = field(default_factory=dict)
 
     @classmethod
     def live(cls, context: Context, program: Program, required: bool = True) -> "Scorer":
         labels = [program.control, *program.treatments]
         with context.database.begin() as connection:
             stored = models.live(connection, program.name)
+            shares = reviews.later_shares(connection, program.name)
         then = context.trained_for(program.name, stored.program_version) if stored else program
         if (changed := estimand_changes(then, program)) or stored is None:
             if required:
                 raise refusals.no_model(program, changed)
             return cls(program, labels)
-        retracted = series.retracted(stored.seen_reviews, context.campaigns(program.name))
+        past = context.campaigns(program.name)
+        retracted = series.retracted(stored.seen_reviews, past)
         model = UpliftModel.from_bytes(stored.payload)
-        return cls(program, labels, model, stored, then, retracted)
+        return cls(
+            program,
+            labels,
+            model,
+            stored,
+            then,
+            retracted,
+            series.surprised(past),
+            shares if program.outcome.days_followed else {},
+            archive.loads(stored.side_effects) if stored.side_effects else {},
+        )
 
     @property
     def model_id(self) -> int | None:
@@ -144,6 +175,34 @@ class Scorer:
         evidence = self.model.evidence_
         return segments(baseline, uplift, profit, evidence.mean_baseline, evidence.harm_below)
 
+    @property
+    def economics(self) -> Economics:
+        return Economics.of(self.program, self.labels).with_later(self.later_shares)
+
+    @property
+    def later_shares(self) -> list[float]:
+        return [self.shares[arm].priced if arm in self.shares else 0.0 for arm in self.labels]
+
+    @property
+    def unpriced(self) -> list[str]:
+        """The side effects that no model knows yet."""
+        return [name for name in self.program.side_effects if name not in self.side_models]
+
+    @property
+    def doubt(self) -> Doubt:
+        if self.model is None:
+            return Doubt()
+        evidence = self.model.evidence_
+        return Doubt(
+            {self.labels.index(a.arm): a.error for a in evidence.arms if a.arm in self.labels},
+            None if self.model.fitted_.binary else evidence.outcome_variance,
+            evidence.mean_baseline,
+            self.surprised,
+            bool(
+                self.unpriced or (self.program.outcome.days_followed and not settled(self.shares))
+            ),
+        )
+
     def prediction_se(self, share: float) -> float | None:
         """The standard error of the mean prediction for this share of the customers."""
         arms = self.model.evidence_.arms if self.model else []
@@ -162,7 +221,9 @@ class Scorer:
         drifted = {item.feature: item.index for item in found if item.drifted}
         warnings = self.model.evidence_.warnings
         changed = not trains_alike(self.trained_for or self.program, self.program)
-        return Cautions(self.program.name, warnings, changed, self.retracted, drifted)
+        return Cautions(
+            self.program.name, warnings, changed, self.retracted, drifted, self.unpriced
+        )
 
     def leaned_on(self) -> list[FeatureSummary]:
         """The features that move the uplift, as they were in training."""
@@ -199,4 +260,9 @@ class Scorer:
         conditions = (
             shard.array("conditions").copy() if "conditions" in shard.about.column_names else None
         )
-        return Scores(ids, key, folded, unit, baseline, uplift, codes, sample, conditions)
+        scores = Scores(ids, key, folded, unit, baseline, uplift, codes, sample, conditions)
+        if self.program.side_effects:
+            side_models = SideModels(self.program, self.labels, self.side_models)
+            effects = side_models.effects(shard.features)
+            scores = replace(scores, sides=effects, side=side_models.worth(effects))
+        return scores

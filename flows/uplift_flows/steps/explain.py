@@ -8,13 +8,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from uplift import archive
 from uplift.campaign.eligibility import Eligibility, Reason
 from uplift.campaign.ids import Keys
 from uplift.campaign.lifecycle import Campaign, Origin, State
 from uplift.campaign.windows import Dates
 from uplift.decide.conditions import EVERY_ARM
 from uplift.decide.economics import Economics
+from uplift.decide.forecast import Forecast
 from uplift.learn.estimators import UpliftModel
+from uplift.learn.side_effects import SideModels
 from uplift.program.settings import Program
 from uplift.report import refusals
 from uplift.report.results.explanation import Explained, LeftOut, Option
@@ -59,7 +62,12 @@ def _decision(
         reasons = {
             name: float(effect) for name, effect in zip(top[::2], top[1::2], strict=True) if effect
         }
-    profit = Economics.of(program, labels).profit(np.array([row["baseline"]], float), uplift)[:, 0]
+    fitted = archive.loads(stored.side_effects) if stored and stored.side_effects else {}
+    sides = SideModels(program, labels, fitted)
+    forecast = Forecast(
+        np.array([row["baseline"]], float), uplift, sides.worth(sides.effects(features))
+    )
+    profit = forecast.profit(Economics.of(program, labels).with_later(campaign.later_shares))[:, 0]
     met, granted = row.get("conditions", EVERY_ARM), row.get("granted", EVERY_ARM)
     options = [
         Option(

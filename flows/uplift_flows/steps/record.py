@@ -86,6 +86,7 @@ def record(
             expected_cost=recorded.expected_cost,
             predicted_profit=recorded.predicted_profit,
             prediction_se=decided.prediction_se,
+            later_shares=scorer.later_shares,
             yes_no=bool(scorer.model and scorer.model.fitted_.binary),
             estimated=estimated,
             invalid_reason=refusals.IN_SAMPLE if seen else None,

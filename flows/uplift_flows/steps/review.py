@@ -4,13 +4,20 @@ from datetime import datetime
 from functools import partial
 
 from uplift.campaign.lifecycle import Campaign, Origin
-from uplift.campaign.windows import in_zone
+from uplift.campaign.windows import days_after, in_zone
 from uplift.decide.conditions import baseline_choices
 from uplift.decide.economics import Economics
 from uplift.errors import Interrupted, UpliftError
 from uplift.program.settings import Program
 from uplift.report import refusals
-from uplift.report.results.reviews import Concluded, Outcome, Reviewed, Unreviewable
+from uplift.report.results.reviews import (
+    Concluded,
+    FollowedUp,
+    NotFollowed,
+    Outcome,
+    Reviewed,
+    Unreviewable,
+)
 from uplift.review.conclude import conclude
 from uplift_db.store import campaigns, chunks, frozen, outbox, retention, reviews, views
 from uplift_flows.context import Context
@@ -51,6 +58,7 @@ def review(
         except UpliftError as error:
             outcomes.append(failed := Unreviewable(each, str(error)))
             context.emit(*failed.events())
+    outcomes += _follow_ups(context, latest, moment)
     faults = [outcome for outcome in outcomes if isinstance(outcome, Unreviewable)]
     if faults and strict and not any(isinstance(outcome, Concluded) for outcome in outcomes):
         raise UpliftError(faults[0].sentence)
@@ -73,6 +81,46 @@ def _review(
     return [found]
 
 
+def _follow_ups(context: Context, latest: Program, moment: datetime) -> list[Outcome]:
+    """One that fails is tried again next time, and stops nothing."""
+    found: list[Outcome] = []
+    for each in context.campaigns(latest.name):
+        if not each.awaits_follow_up:
+            continue
+        program = program_for_review(context.program(latest.name, each.program_version), latest)
+        days = program.outcome.days_followed
+        if days and days_after(each.ends_at, days, program.zone) <= moment:
+            try:
+                found += context.stage(
+                    f"follow up {each.name}", partial(_follow, context, program, each, moment)
+                )
+            except Interrupted:
+                raise
+            except UpliftError as error:
+                found.append(NotFollowed(each, str(error)))
+    return found
+
+
+def _follow(
+    context: Context, program: Program, campaign: Campaign, moment: datetime
+) -> list[Outcome]:
+    with context.sources(program, moment) as sources:
+        found = Observer(context, sources, campaign, moment).follow()
+    with context.database.begin() as connection:
+        if (
+            found is None
+            or campaigns.for_update(connection, program.name, campaign.name) != campaign
+        ):
+            return []
+        if isinstance(found, str):
+            reviews.store_follow_up(connection, campaign, None)
+            return [NotFollowed(campaign, found)]
+        reviews.store_follow_up(connection, campaign, found)
+        result = FollowedUp(campaign, found.outcome, reviews.later_shares(connection, program.name))
+        outbox.add(connection, result.events(), context.lineage)
+    return [result]
+
+
 def _conclude(
     context: Context, program: Program, campaign: Campaign, seen: Observation
 ) -> list[Outcome]:
@@ -91,6 +139,9 @@ def _conclude(
         cut_short=campaign.cut_short,
         remarks=seen.remarks,
         baselines=None if chosen is None else baseline_choices(program, chosen),
+        sides=seen.sides,
+        daily=seen.daily,
+        window_days=program.outcome.window_days or 0,
     )
     packed = frozen.outcome_chunks(found.y, seen.decisions.sizes)
     with context.database.begin() as connection:

@@ -3,10 +3,13 @@
 from datetime import datetime
 from functools import partial
 
+from uplift import archive
 from uplift.campaign import series
 from uplift.campaign.lifecycle import Campaign
 from uplift.learn.estimators import UpliftModel
+from uplift.learn.follow_up import history_shares
 from uplift.learn.retraining import fit_batches, learnable_arms
+from uplift.learn.side_effects import fit_side_effects
 from uplift.program.estimand import needs_recount, same_mean, trains_alike
 from uplift.program.settings import Program
 from uplift.report import refusals
@@ -52,6 +55,8 @@ def train(
     model = context.stage(
         "fit and evaluate", lambda: fit_batches(new(), data.batches, tested.since)
     )
+    sides, side_notes = fit_side_effects(program, data.batches)
+    shares = history_shares(model, data.followed, program.outcome) if data.followed else {}
     shift = data.campaigns[tested.since] if tested.since else None
     too_small = {arm for batch in data.batches for arm in batch.labels[1:]} - {*model.arms_}
 
@@ -71,7 +76,9 @@ def train(
                 model.evidence_,
                 model.fitted_.binary,
                 promotion,
-                data.notes + training_notes(sorted(too_small), shift.name if shift else None),
+                data.notes
+                + side_notes
+                + training_notes(sorted(too_small), shift.name if shift else None),
                 data.customers_from(large.smallest) if large else [],
             )
             stored = StoredModel(
@@ -90,6 +97,8 @@ def train(
                 date_features=[name for name, column in columns.items() if column.is_date],
                 history_mean=data.history_mean,
                 payload=model.to_bytes(),
+                side_effects=archive.dumps(sides) if sides else None,
+                later_shares={arm: [each.share, each.se] for arm, each in shares.items()},
             )
             models.store(connection, stored, _rules(model, columns), context.lineage)
             if promotion is Promotion.LIVE:

@@ -12,7 +12,8 @@ from uplift.campaign.shared import Shared, footprint
 from uplift.decide.arbitrate import Bid, arbitrate
 from uplift.decide.assign import Plan, plan
 from uplift.decide.conditions import EVERY_ARM
-from uplift.decide.policy import Policy, Units, need_affordable
+from uplift.decide.forecast import Units
+from uplift.decide.policy import Policy, need_affordable
 from uplift_flows.targeting.propose import Proposal
 
 
@@ -20,13 +21,13 @@ def own_plan(proposal: Proposal) -> Plan:
     request, scores = proposal.request, proposal.scores
     return plan(
         scores.unit,
-        proposal.baseline,
-        scores.uplift,
+        proposal.forecast,
         proposal.economics,
         request.settings,
         request.salt,
         scores.key if request.program.cluster else None,
         scores.conditions if proposal.granted is None else proposal.granted,
+        proposal.scorer.doubt,
     )
 
 
@@ -60,19 +61,14 @@ def share_out(proposals: Sequence[Proposal], shared: Shared, budget: float) -> l
 
 def _bid(proposal: Proposal, places: Array, shared: Shared) -> Bid:
     program, scores, economics = proposal.request.program, proposal.scores, proposal.economics
-    profit, cost = (
-        of(proposal.baseline, scores.uplift) for of in (economics.profit, economics.cost)
-    )
     allowed = np.full(len(scores), EVERY_ARM) if scores.conditions is None else scores.conditions
+    units = Units.of(proposal.forecast, economics, allowed)
     cluster = pd.factorize(scores.unit, sort=True)[0] if program.cluster else None
     if cluster is not None:  # Members bid alike, so that a cluster tends to win or lose whole.
-        whole = Units.of(profit, cost, cluster, allowed)
-        profit, cost = ((each / whole.size)[:, cluster] for each in (whole.profit, whole.cost))
-        allowed = np.asarray(whole.allowed)[cluster]
+        units = units.clustered(cluster).per_customer().take(cluster)
     uses = footprint(shared.portfolio.caps, program.contacts, program.channels)
-    units = Units.of(profit, cost, None, allowed)
     return Bid(
-        Policy(units, economics, proposal.request.settings),
+        Policy(units, economics, proposal.request.settings, doubt=proposal.scorer.doubt),
         places,
         np.maximum(uses - uses[:, :1], 0),
         cluster,

@@ -111,6 +111,7 @@ def _campaign(
         expected_cost=decisions.expected_cost,
         predicted_profit=None if math.isnan(profit := decisions.predicted_profit) else profit,
         prediction_se=decided.prediction_se,
+        later_shares=proposal.scorer.later_shares,
         yes_no=request.program.outcome.amount is None,
         held_reason=held_reason(context, proposal, decisions.expected_cost),
     )

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import IO
 
 import numpy as np
@@ -16,6 +16,7 @@ from uplift.campaign.inputs import FeatureSummary, Inputs
 from uplift.campaign.shared import Shared
 from uplift.campaign.windows import Dates, Window, days_after
 from uplift.decide.economics import Economics
+from uplift.decide.forecast import Forecast
 from uplift.report import refusals
 from uplift.report.results.campaigns import NobodyEligible
 from uplift_db.sources.audience import read_audience
@@ -84,13 +85,17 @@ class Proposal:
     granted: Array | None = None
     """Per customer, a bit for each arm that a portfolio left room for."""
 
+    @property
+    def forecast(self) -> Forecast:
+        return replace(self.scores.forecast, baseline=self.baseline)
+
 
 def propose(
     context: Context, request: Request, file: IO[bytes], shared: Shared | None
 ) -> Proposal | NobodyEligible:
     program, spool = request.program, Spool(file)
     scorer = Scorer.live(context, program, required=program.history is not None)
-    economics = Economics.of(program)
+    economics = scorer.economics
     with context.sources(program, request.moment) as sources:
         feed, rule = Feed(sources), context.id_rule(sources)
         dates = Dates.of(

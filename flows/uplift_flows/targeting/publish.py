@@ -11,7 +11,7 @@ from uplift.arrays import Array
 from uplift.campaign import series
 from uplift.campaign.ids import Ids
 from uplift.campaign.lifecycle import Campaign, Origin, State
-from uplift.decide.assign import predicted_arm
+from uplift.decide.blocks import predicted_arm
 from uplift.decide.economics import Economics, pick
 from uplift.report import refusals
 from uplift.report.results.campaigns import AlreadyMade, Made
@@ -50,7 +50,7 @@ class Decided:
     def rows(self, part: slice) -> DecisionRows:
         scores, recommended = self.scores, self.recommended[part]
         baseline = scores.baseline[part]
-        profits = self.economics.profit(baseline, scores.uplift[part])
+        profits = scores.forecast.take(part).profit(self.economics)
         predicted = predicted_arm(profits, recommended)
         uplift, profit = pick(scores.uplift[part].T, predicted - 1), pick(profits, predicted)
         probability, chances = self.chances(part)
@@ -70,6 +70,11 @@ class Decided:
             rank=self.rank[part],
             conditions=None if scores.conditions is None else scores.conditions[part],
             granted=None if self.granted is None else self.granted[part],
+            side_effects={
+                name: pick(scores.sides[part, :, index].T, predicted - 1)
+                for index, name in enumerate(self.scorer.program.side_effects)
+                if scores.sides is not None
+            },
         )
 
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from uplift.arrays import blocks
-from uplift.decide.assign import by_profit, ranks
-from uplift.decide.economics import Economics, first_best, pick
+from uplift.decide.assign import ranks
+from uplift.decide.blocks import by_profit
+from uplift.decide.economics import first_best, pick
 from uplift.judge import evaluation_rows
 from uplift.learn.retraining import Batch
 from uplift.observed import Observed
@@ -29,7 +30,8 @@ def as_decided(scorer: Scorer, rows: Shard, batch: Batch, estimated: bool) -> Re
     program = scorer.program
     # Arms that the program does not list can be reviewed, but are never recommended.
     labels = [*scorer.labels, *(label for label in batch.labels if label not in scorer.labels)]
-    scorer, economics = replace(scorer, labels=labels), Economics.of(program, labels)
+    scorer = replace(scorer, labels=labels)
+    economics = scorer.economics
     shards = [
         Shard(rows.about[part], rows.features[part]) for part in blocks(len(rows), _CHUNK_ROWS)
     ]
@@ -42,7 +44,7 @@ def as_decided(scorer: Scorer, rows: Shard, batch: Batch, estimated: bool) -> Re
     places = np.array([labels.index(label) for label in batch.labels], np.int8)
     chances = np.zeros((len(rows), len(labels)))
     chances[:, places] = np.where(fitted.comparable, batch.logged, 0)
-    profit, arm = economics.profit(scores.baseline, scores.uplift), places[batch.arm]
+    profit, arm = scores.forecast.profit(economics), places[batch.arm]
     offered = [label == program.control or label in program.arms for label in labels]
     recommended = first_best(np.where(np.array(offered)[:, None], profit, np.nan))
     decided = Decided(

@@ -46,8 +46,7 @@ class Request:
         name = check_name(default_name(moment, program) if name is None else name)
         state, past = context.state(program_name), context.campaigns(program_name)
         if series.unconfirmed(past):
-            cautious = min(series.CAUTIOUS_HOLDOUT, 0.99 - settings.explore)
-            settings = settings.model_copy(update={"holdout": max(settings.holdout, cautious)})
+            settings = series.cautious(settings)
         return cls(program, applied.version, name, moment, settings, past, state)
 
     @property

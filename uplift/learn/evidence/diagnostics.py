@@ -1,5 +1,6 @@
 """Can the history be trusted: overlap, balance, and the average effect three ways."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,9 +10,12 @@ from uplift.estimate import Estimate, effective_size, total_se
 from uplift.learn.effects.candidates import Nuisances
 from uplift.learn.features import CELLS, Number
 from uplift.learn.training import Training
+from uplift.observed import own
 
 POOR_OVERLAP = 0.05
 _PROPENSITY_BINS = 20
+_ERRORS_PER_SE = 4
+"""A fitted effect has about the square of this in effective parameters."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,14 @@ class ArmDiagnostics:
     treated_histogram: list[int]
     control_histogram: list[int]
     balance: list[Balance]
+    best_se: float | None = None
+    """Of the average effect, with each row weighted by what it can tell."""
+
+    @property
+    def error(self) -> float:
+        """About how far a customer's predicted uplift is off."""
+        se = self.doubly_robust.se if self.best_se is None else self.best_se
+        return _ERRORS_PER_SE * se if math.isfinite(se) else 0.0
 
     @property
     def warning(self) -> str | None:
@@ -73,12 +85,15 @@ def diagnose(training: Training, nuisances: Nuisances, arm: int) -> ArmDiagnosti
     inside = propensity.pair(arm)
     outside = tried & ~inside
     w1, w0 = weight * (treated & inside), weight * (control & inside)
-    groups = observed.clusters()
+    worth = observed.worth(w1 + w0, inside)
+    w1, w0, groups = w1 * worth, w0 * worth, observed.clusters()
 
     robust = Estimate()
     if w1.any() and w0.any():
         mu1, mu0 = nuisances.means[:, arm], nuisances.means[:, 0]
-        scores = mu1 - mu0 + inside.sum() * (w1 * (y - mu1) / w1.sum() - w0 * (y - mu0) / w0.sum())
+        fitted = np.average(mu1 - mu0, weights=worth * inside)
+        scores = inside.sum() * (w1 * (y - mu1) / w1.sum() - w0 * (y - mu0) / w0.sum())
+        scores += fitted + worth * (mu1 - mu0 - fitted)
         robust = Estimate.mean(scores[inside], observed.clusters(inside))
 
     sample = evenly_spaced(len(y), 100_000)
@@ -87,6 +102,8 @@ def diagnose(training: Training, nuisances: Nuisances, arm: int) -> ArmDiagnosti
     names = [feature.name for feature in training.features]
     e = propensity.matrix[:, arm] / np.maximum(propensity.matrix[:, [0, arm]].sum(axis=1), 1e-300)
     bins = np.minimum(e * _PROPENSITY_BINS, _PROPENSITY_BINS - 1).astype(np.intp)
+    gap = (treated - e) * (treated | control)
+    noise = total_se(gap * (y - own(nuisances.means, observed.arm)), groups)
     return ArmDiagnostics(
         arm=str(observed.labels[arm]),
         naive=_difference(y, treated.astype(float), control.astype(float), groups),
@@ -100,6 +117,7 @@ def diagnose(training: Training, nuisances: Nuisances, arm: int) -> ArmDiagnosti
         treated_histogram=np.bincount(bins[treated], minlength=_PROPENSITY_BINS).tolist(),
         control_histogram=np.bincount(bins[control], minlength=_PROPENSITY_BINS).tolist(),
         balance=[Balance(n, float(g[0]), float(g[1])) for n, g in zip(names, gaps, strict=True)],
+        best_se=noise / (gap @ gap) if gap.any() else None,
     )
 
 

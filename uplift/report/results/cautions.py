@@ -15,6 +15,7 @@ class Cautions:
     retracted: bool = False
     drifted: dict[str, float] | None = None
     """None with no model."""
+    unpriced: list[str] = field(default_factory=list)
 
     def add_to(self, summary: Summary) -> None:
         summary.warnings += self.evidence
@@ -24,6 +25,10 @@ class Cautions:
             summary.warnings.append(
                 "The live model learned from a campaign that has since been voided, withdrawn or "
                 "reviewed again. The next `train` or `cycle` replaces it."
+            )
+        if self.unpriced:
+            summary.warnings.append(
+                f"No model knows the side effect {listing(self.unpriced)} yet, so it is not priced."
             )
         if self.drifted is not None:
             summary.data["drift"] = self.drifted

@@ -1,5 +1,6 @@
 """`review`: what became of each campaign that was looked at."""
 
+import math
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
@@ -9,9 +10,10 @@ from uplift.campaign.lifecycle import Campaign
 from uplift.errors import listing
 from uplift.estimate import Estimate
 from uplift.events import Event
+from uplift.later import Share
 from uplift.program.settings import Program
 from uplift.report.results.summary import Summary, local
-from uplift.review.result import Review
+from uplift.review.result import OtherOutcome, Review
 from uplift.review.verdict import with_interval
 
 
@@ -36,6 +38,8 @@ class Concluded:
             for name, gain in gains
             if name.startswith("baseline")
         ]
+        for side in self._side_effects():
+            (summary.warnings if side.worse else summary.lines).append(side_effect(side))
         if self.large_customers:
             summary.warnings.append(
                 f"The largest amounts are of {listing(self.large_customers, 5)}."
@@ -50,7 +54,21 @@ class Concluded:
 
     def events(self) -> list[Event]:
         about = {name: self.row[name] for name in ("campaign", "verdict", "reason", "counted")}
-        return [Event(f"review.{about['verdict']}", self.campaign.program, self._sentence(), about)]
+        program, name = self.campaign.program, self.campaign.name
+        worse = [
+            Event(
+                "side_effect.worse",
+                program,
+                f"In {name!r}: {side_effect(side)}",
+                {"campaign": name, "side_effect": side.name, "lift": side.lift.estimate},
+            )
+            for side in self._side_effects()
+            if side.worse
+        ]
+        return [Event(f"review.{about['verdict']}", program, self._sentence(), about), *worse]
+
+    def _side_effects(self) -> list[OtherOutcome]:
+        return self.review.side_effects if self.review and self.review.verdict != "invalid" else []
 
     def _sentence(self) -> str:
         return f"{self.campaign.name!r} is {self.row['verdict']}. {self.row['reason']}"
@@ -125,7 +143,38 @@ class Unreviewable:
         return [Event("review.failed", self.campaign.program, self.sentence, about)]
 
 
-Outcome = Concluded | NotDue | FeedBehind | Unreviewable
+@dataclass(frozen=True)
+class FollowedUp:
+    campaign: Campaign
+    outcome: OtherOutcome
+    pooled: dict[str, Share]
+
+    def add_to(self, summary: Summary) -> None:
+        summary.data["follow_ups"].append(self._about())
+        summary.lines.append(self._sentence())
+
+    def events(self) -> list[Event]:
+        return [Event("review.followed_up", self.campaign.program, self._sentence(), self._about())]
+
+    def _about(self) -> dict[str, Any]:
+        return {"campaign": self.campaign.name, "lift": self.outcome.lift.estimate}
+
+    def _sentence(self) -> str:
+        lift = with_interval(self.outcome.lift, self.campaign.yes_no)
+        pooled = (later_share(arm, share) for arm, share in self.pooled.items())
+        return " ".join([f"After the window of {self.campaign.name!r}, lift was {lift}.", *pooled])
+
+
+@dataclass(frozen=True)
+class NotFollowed:
+    campaign: Campaign
+    cause: str
+
+    def add_to(self, summary: Summary) -> None:
+        summary.warnings.append(f"{self.campaign.name!r} has no follow-up. {self.cause}")
+
+
+Outcome = Concluded | NotDue | FeedBehind | Unreviewable | FollowedUp | NotFollowed
 
 
 @dataclass(frozen=True)
@@ -134,12 +183,39 @@ class Reviewed:
     outcomes: list[Outcome]
 
     def summary(self) -> Summary:
-        summary = Summary({"program": self.program, "reviews": [], "waiting": []})
+        summary = Summary({"program": self.program, "reviews": [], "waiting": [], "follow_ups": []})
         for outcome in self.outcomes:
             outcome.add_to(summary)
         if not self.outcomes:
             summary.lines.append("No campaign is waiting for a review.")
         return summary
+
+
+def side_effect(side: OtherOutcome) -> str:
+    total, worth = side.total, side.total.estimate * side.value
+    predicted = "none was predicted"
+    if math.isfinite(side.predicted):
+        predicted = f"{1000 * side.predicted:+,.1f} was predicted"
+    return (
+        f"The side effect {side.name!r} moved by {total:+,.0f}"
+        f"{f', worth {worth:+,.0f}' if side.value and total.estimable else ''}. That is "
+        f"{1000 * side.lift.estimate:+,.1f} per 1,000 contacts, where {predicted}"
+        f"{': clearly worse' if side.worse else ''}."
+    )
+
+
+def side_effect_unseen(name: str) -> str:
+    return f"The table of {name!r} does not reach this window, so the profit leaves it out."
+
+
+def later_share(arm: str, found: Share) -> str:
+    share = Estimate.normal(found.share, found.se)
+    if share.low < 0 < share.high:
+        return f"Nothing is shown to follow the lift of {arm!r}: {share:+.0%} of it."
+    if share.high <= 0:
+        borrowed = Estimate.normal(-found.share, found.se)
+        return f"Of the lift of {arm!r}, {borrowed:.0%} is borrowed from later."
+    return f"The lift of {arm!r} lasts: {share:.0%} more follows the window."
 
 
 def late(starts_at: datetime, program: Program) -> str:

@@ -70,6 +70,11 @@ class ProgramStatus:
                 "Extra profit so far: {incremental_profit:,.0f} "
                 "(95% interval {profit_low:,.0f} to {profit_high:,.0f}).".format(**self.impact)
             )
+        if self.impact and self.impact["lasting_profit"] is not None:
+            lines.append(
+                "With what followed the windows: {lasting_profit:,.0f} "
+                "({lasting_low:,.0f} to {lasting_high:,.0f}).".format(**self.impact)
+            )
         cron = f", runs at '{program.schedule.cron}' {program.timezone}" if program.schedule else ""
         return [f"{program.name} (version {self.version}{cron})", *(f"  {line}" for line in lines)]
 

@@ -93,7 +93,7 @@ class Drafter:
         for label in [arm for arm in self.arms if arm not in (self.control, *empty)] or ["offer"]:
             redemption = "cost_per_conversion = 1.0" if self.yes_no else "discount = 0.10"
             lines += ["", f"[arms.{toml(label)}]", "cost = 0.0  # per contact", f"# {redemption}"]
-        lines += ["", "[campaign]", "# budget = 5000", "holdout = 0.10", "explore = 0.05"]
+        lines += ["", "[campaign]", "# budget = 5000"]
         lines += ["# approval = true  # campaigns wait as drafts", "", "# [schedule]"]
         lines += ['# cron = "0 6 * * 1"', ""]
         self.todo.append(
