@@ -4,6 +4,7 @@ uv run --group peers python benchmarks/validity.py null|coverage|hillstrom [--da
 """
 
 import argparse
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from scipy.special import expit
 
 import uplift
 from accuracy import peer_prediction
-from peers import PEERS, numeric
+from peers import PEERS, bcf, numeric
 
 RUNS, SPLITS = 200, 20
 CONTROL, WOMENS = "No E-Mail", "Womens E-Mail"
@@ -64,8 +65,11 @@ def hillstrom(folder: Path) -> None:
             if outcome == "visit":
                 fit_on, new = numeric(X.iloc[train], X.iloc[test])
                 scores = {"uplift": score} | {
-                    name: peer_prediction(name, fit_on, treated[train], y[train], 0.5, new)
-                    for name in PEERS
+                    peer.__name__: peer_prediction(
+                        peer.__name__, version(library), fit_on, treated[train], y[train], 0.5, new
+                    )[0][0]
+                    for peer, library in PEERS.items()
+                    if peer is not bcf
                 }
                 areas.append(
                     {

@@ -54,6 +54,7 @@ _CLASSES = {
     "share": "uplift.later:Share",
     "smooth": "uplift.learn.regression.smooth:Smooth",
     "t_effect": "uplift.learn.effects.fitted:TEffect",
+    "terms": "uplift.learn.regression.terms:Terms",
     "text": "uplift.learn.features:Text",
     "trees": "uplift.learn.regression.trees:Trees",
     "x_effect": "uplift.learn.effects.fitted:XEffect",

@@ -10,10 +10,10 @@ from uplift.amounts import Cap, bounded
 from uplift.arrays import Array
 from uplift.errors import UpliftError, listing
 from uplift.estimate import Estimate
-from uplift.evaluation.curves import Evaluation
+from uplift.evaluation.curves import Evaluation, as_html
 from uplift.evaluation.ranking import Ranking
 from uplift.evaluation.rows import EvaluationRows
-from uplift.observed import Observed, check_aligned, numbers, observe, own
+from uplift.observed import Observed, check_aligned, numbers, observe
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,9 @@ class Difference:
 
     qini: Estimate
     autoc: Estimate
+
+    def _repr_html_(self) -> str:
+        return as_html(vars(self))
 
 
 def evaluate(
@@ -80,18 +83,10 @@ def compare(
 def evaluation_rows(observed: Observed, features: Any = None) -> EvaluationRows:
     """With features, outcomes and any unknown propensities are fitted out of fold."""
     if features is None:
-        probability = own(observed.logged, observed.arm)
-        return EvaluationRows(observed, probability, observed.logged != 0, None)
-    from uplift.learn.effects.candidates import BaseModels, Nuisances
-    from uplift.learn.features import as_table
-    from uplift.learn.training import prepare
+        return EvaluationRows.as_logged(observed)
+    from uplift.learn.effects.judging import fitted_rows
 
-    training = prepare(as_table(features), observed, seed=0)
-    nuisances, back = Nuisances(training, BaseModels()), np.argsort(training.source)
-    fitted = nuisances.propensity
-    return EvaluationRows(
-        observed, fitted.own[back], fitted.comparable[back], nuisances.means[back]
-    )
+    return fitted_rows(observed, features)
 
 
 def _rows(

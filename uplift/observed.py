@@ -80,8 +80,9 @@ def own(matrix: Array, arm: Array) -> Array:
 def check_aligned(**inputs: Any) -> None:
     """Refuse inputs of different lengths, or pandas inputs whose indexes disagree."""
     given = {k: v for k, v in inputs.items() if not isinstance(v, str) and hasattr(v, "__len__")}
-    if len({len(value) for value in given.values()}) > 1:
-        sizes = ", ".join(f"{name} has {len(value):,}" for name, value in given.items())
+    rows = {k: v.shape[0] if getattr(v, "shape", ()) else len(v) for k, v in given.items()}
+    if len(set(rows.values())) > 1:
+        sizes = ", ".join(f"{name} has {count:,}" for name, count in rows.items())
         raise UpliftError(f"Every input needs one entry per row, but {sizes}.")
     indexed = [(k, v.index) for k, v in given.items() if isinstance(v, pd.Series | pd.DataFrame)]
     for name, index in indexed[1:]:
@@ -90,6 +91,22 @@ def check_aligned(**inputs: Any) -> None:
                 f"The indexes of {indexed[0][0]} and {name} disagree, so their rows may not "
                 "match. Align them, or pass arrays."
             )
+
+
+def split_target(target: Any) -> tuple[Any, Any, Any]:
+    """The arm, outcome and propensity in scikit-learn's one target."""
+    names = getattr(target, "column_names", getattr(target, "columns", None))
+    names = getattr(getattr(target, "dtype", None), "names", None) if names is None else list(names)
+    if not {"arm", "y"} <= set(names or ()):
+        raise UpliftError(
+            "Give the arm and the outcome apart, or one frame with the columns 'arm', 'y' and, "
+            f"if known, 'propensity'; found {listing(names or ()) or 'no columns'}."
+        )
+    return (
+        target["arm"],
+        target["y"],
+        target["propensity"] if "propensity" in (names or ()) else None,
+    )
 
 
 def numbers(values: Any, name: str) -> Array:
@@ -142,9 +159,11 @@ def observe(
 def _column(values: Any, name: str) -> pd.Series:
     if isinstance(values, pd.Series):
         return values
+    if np.shape(values)[1:] == (1,):
+        values = np.asarray(values)[:, 0]
     if np.ndim(values) != 1:
         raise UpliftError(f"The {name} must be one column, not of shape {np.shape(values)}.")
-    return pd.Series(values)
+    return pd.Series(np.asarray(values) if hasattr(values, "__arrow_c_stream__") else values)
 
 
 def _factorize(values: Any, name: str) -> tuple[Array, list[Any]]:

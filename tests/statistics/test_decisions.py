@@ -9,7 +9,7 @@ from uplift import UpliftError
 from uplift.decide.allocate import Problem, allocate
 from uplift.decide.assign import plan, randomize
 from uplift.decide.economics import SEGMENTS, Economics, segments
-from uplift.decide.forecast import Doubt, Forecast
+from uplift.decide.forecast import Doubt, Forecast, Units
 from uplift.decide.preview import preview
 from uplift.program.settings import CampaignSettings
 

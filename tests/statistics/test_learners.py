@@ -144,7 +144,7 @@ def test_bytes_that_are_no_model_are_refused():
 
 
 def test_the_report_keeps_the_x_learner_among_the_candidates(model):
-    assert {"x", "t", "s", "r", "constant"} <= {s.candidate for s in model.evidence_.standings}
+    assert {"x", "r", "terms", "constant"} <= {s.candidate for s in model.evidence_.standings}
 
 
 def test_the_true_driver_is_the_main_reason(model):

@@ -83,7 +83,7 @@ def _parts(ranked: Array, chances: Array, allowed: Array | None) -> Iterator[tup
 def _leans(policy: Policy, parts: list[tuple[Array, int]], recommended: int) -> Array:
     """Parts by arms: how many times the mean chance each gets."""
     design, lean = policy.design, np.ones((len(parts), len(policy.chances)))
-    if design.placement is None or len(parts) < 2:
+    if design.placement is None or design.placed is None or len(parts) < 2:
         return lean
     for row, (members, _) in zip(lean, parts, strict=True):
         some = policy.units.take(members[evenly_spaced(len(members), 2000)])

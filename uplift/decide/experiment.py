@@ -26,7 +26,7 @@ _UNSETTLED_PRECISION, _UNSETTLED_BOUND = 0.08, 0.02
 _FEWEST_EVENTS = 25
 """Expected in the holdout, so that it has the ten that a verdict needs."""
 _FEWEST_DRAWN = 30
-_WORTH_PAYING = 0.5
+_WORTH_PAYING = 0.4
 """Of what the model's errors are expected to lose in one campaign."""
 _ENOUGH = 20
 """An arm is not explored beyond measuring its mean effect to this part of a customer's error."""

@@ -1,6 +1,6 @@
 """Lift curves, areas and deciles of one score."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -48,11 +48,23 @@ class Evaluation:
         """Whether the score ranks customers better than chance."""
         return self.qini.low > 0
 
+    def _repr_html_(self) -> str:
+        from uplift.canvas import as_svg
+
+        names = ("average", "qini", "autoc", "auuc", "slope")
+        return as_html({name: getattr(self, name) for name in names}) + as_svg(self.plot())
+
     def plot(self) -> "Figure":
         """The lift curve against its random baseline."""
         from uplift.evaluation.chart import lift_curve
 
         return lift_curve(self.curve, self.auuc.estimate, self.best.share, self.best.lift.estimate)
+
+
+def as_html(estimates: dict[str, Estimate]) -> str:
+    """As HTML, for a notebook."""
+    rows = {name: asdict(estimate) for name, estimate in estimates.items()}
+    return pd.DataFrame(rows).T.to_html(float_format="{:,.4g}".format)
 
 
 def judge(score: Array, comparison: Comparison, n_without_overlap: int = 0) -> Evaluation:

@@ -20,6 +20,10 @@ class EvaluationRows:
     comparable: Array
     means: Array | None
 
+    @classmethod
+    def as_logged(cls, observed: Observed, means: Array | None = None) -> "EvaluationRows":
+        return cls(observed, own(observed.logged, observed.arm), observed.logged != 0, means)
+
     def comparison(self, chosen: Array) -> tuple[Array, Comparison]:
         """The rows that could have had both their chosen arm and control, compared."""
         keep = np.flatnonzero(self.comparable[:, 0] & own(self.comparable, chosen))

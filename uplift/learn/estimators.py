@@ -6,30 +6,38 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from scipy.special import ndtri
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
 
 from uplift import archive
 from uplift.amounts import Cap, LargeAmounts, bounded
-from uplift.errors import UpliftError
+from uplift.arrays import Array
+from uplift.errors import UpliftError, listing
 from uplift.evaluation.curves import Evaluation
+from uplift.evaluation.rows import EvaluationRows
 from uplift.learn.effects.candidates import BaseModels
 from uplift.learn.effects.fit import Learner, fit
 from uplift.learn.effects.fitted import Fitted, Prediction
+from uplift.learn.effects.judging import fitted_rows
+from uplift.learn.effects.outcomes import Outcomes
 from uplift.learn.evidence.explain import contributions
 from uplift.learn.evidence.held_out import Evidence, fit_with_evidence
 from uplift.learn.evidence.leaks import refuse_leaks
 from uplift.learn.evidence.randomization import without_false_claims
 from uplift.learn.features import as_table
+from uplift.learn.regression.target import Link, steepness
 from uplift.learn.training import Training, encode_rows, prepare
-from uplift.observed import Observed, check_aligned, observe
+from uplift.observed import Observed, check_aligned, observe, split_target
+
+Seed = int | np.random.RandomState | None
 
 
 class _Estimator(BaseEstimator):
     control: Any
     learner: Learner
-    random_state: int | None
+    random_state: Seed
     cap: Cap
     fitted_: Fitted
     large_amounts_: LargeAmounts | None
@@ -39,7 +47,7 @@ class _Estimator(BaseEstimator):
         self,
         X: Any,
         arm: Any,
-        y: Any,
+        y: Any = None,
         propensity: Any = None,
         groups: Any = None,
         experiment: Any = None,
@@ -52,7 +60,12 @@ class _Estimator(BaseEstimator):
         arm (NaN where unknown), or "randomized" for a plain test; without it, it is estimated.
         Rows that share a value of `groups` stay in one fold. `experiment` separates pooled tests
         whose splits or base rates differ; baselines are predicted for the last in natural order.
+
+        For scikit-learn's tools, `arm` may be a frame of `arm`, `y` and, optionally, `propensity`.
         """
+        if y is None:
+            arm, y, logged = split_target(arm)
+            propensity = propensity if logged is None else logged
         check_aligned(
             X=X, arm=arm, y=y, propensity=propensity, groups=groups, experiment=experiment
         )
@@ -63,7 +76,9 @@ class _Estimator(BaseEstimator):
         """`fit`, on inputs that are already checked."""
         y, self.large_amounts_ = bounded(observed.y, "none" if observed.binary else self.cap)
         observed = replace(observed, y=y)
-        training = prepare(table, observed, self.random_state or 0, dense=bool(self._base()))
+        seed = self.random_state
+        seed = seed.randint(2**31 - 100) if isinstance(seed, np.random.RandomState) else seed or 0
+        training = prepare(table, observed, int(seed), dense=bool(self._base()))
         refuse_leaks(training)
         training, self.adjusted_for_ = without_false_claims(training)
         # Idle BLAS threads spin, and take the cores from the booster's.
@@ -86,22 +101,59 @@ class _Estimator(BaseEstimator):
         outcomes = self.predict_outcomes(X)
         return outcomes.iloc[:, 1:].div(outcomes.iloc[:, 0].clip(lower=1e-9), axis=0)
 
+    def score(self, X: Any, y: Any) -> float:
+        """The squared error of the effects that it saves over predicting none; higher is better.
+
+        `y` is a frame of `arm`, `y` and, optionally, `propensity`, of rows that were not fitted on.
+        """
+        arm, outcome, propensity = split_target(y)
+        check_aligned(X=X, y=y)
+        observed, table = observe(arm, outcome, self.control, propensity), self._table(X)
+        if unknown := [label for label in observed.labels if label not in self.fitted_.labels]:
+            raise UpliftError(f"The model does not know the arm {listing(unknown)}.")
+        observed = replace(observed, y=bounded(observed.y, self.cap)[0])
+        means = self.predict_outcomes(table)[observed.labels].to_numpy()
+        rows, gains = EvaluationRows.as_logged(observed, means), []
+        if propensity is None:
+            rows = fitted_rows(observed, table)
+        for index in range(1, len(observed.labels)):
+            keep, comparison = rows.comparison(np.full(len(observed), index))
+            uplift = (means[:, index] - means[:, 0])[keep]
+            gains.append(np.mean(uplift * (2 * comparison.effects - uplift)))
+        return float(np.mean(gains))
+
+    @property
+    def feature_names_in_(self) -> Array:
+        return np.array([feature.name for feature in self.fitted_.features], object)
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self.fitted_.features)
+
     @property
     def arms_(self) -> list[Any]:
         """The non-control arms, in the order of `predict`'s columns."""
         return self.fitted_.labels[1:]
 
     def _predict(self, X: Any) -> Prediction:
-        check_is_fitted(self, "fitted_")
-        names = [feature.name for feature in self.fitted_.features]
-        if isinstance(X, pd.DataFrame):
-            X = X.loc[:, X.columns.map(str).isin(names)] if set(names) <= {*map(str, X)} else X
-        elif not hasattr(X, "__arrow_c_stream__"):
-            if (X := as_table(X)).num_columns != len(names):
-                raise UpliftError(f"The model takes {len(names)} features, not {X.num_columns}.")
-            X = X.rename_columns(names)
+        table = self._table(X)
         with threadpool_limits(1, "blas"):
-            return self.fitted_.predict(as_table(X))
+            return self.fitted_.predict(table)
+
+    def _table(self, X: Any) -> pa.Table:
+        """A frame's columns are taken by name, and an array's by position."""
+        check_is_fitted(self, "fitted_")
+        names = list(self.feature_names_in_)
+        if isinstance(X, pd.DataFrame):
+            return as_table(
+                X.loc[:, X.columns.map(str).isin(names)] if {*names} <= {*map(str, X)} else X
+            )
+        if hasattr(X, "__arrow_c_stream__"):
+            X = pa.table(X)
+            return as_table(X.select(names) if {*names} <= {*X.column_names} else X)
+        if (table := as_table(X)).num_columns != len(names):
+            raise UpliftError(f"The model takes {len(names)} features, not {table.num_columns}.")
+        return table.rename_columns(names)
 
     def _frame(self, X: Any, values: Any) -> pd.DataFrame:
         index = X.index if isinstance(X, pd.DataFrame) else None
@@ -124,7 +176,7 @@ class SLearner(_Estimator):
         self,
         control: Any,
         outcome_model: Any = None,
-        random_state: int | None = 0,
+        random_state: Seed = 0,
         cap: Cap = "auto",
     ):
         self.control = control
@@ -153,7 +205,7 @@ class XLearner(_Estimator):
         outcome_model: Any = None,
         effect_model: Any = None,
         propensity_model: Any = None,
-        random_state: int | None = 0,
+        random_state: Seed = 0,
         cap: Cap = "auto",
     ):
         self.control = control
@@ -176,7 +228,7 @@ class UpliftModel(_Estimator):
         self,
         control: Any,
         learner: Learner = "auto",
-        random_state: int | None = 0,
+        random_state: Seed = 0,
         cap: Cap = "auto",
     ):
         self.control = control
@@ -189,11 +241,26 @@ class UpliftModel(_Estimator):
         """Curves and areas on held-out rows; None where an arm was too small to split."""
         return self.evidence_.evaluation
 
+    def predict_interval(self, X: Any, level: float = 0.95) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The low and the high end for `predict`. Over customers, about `level` of them cover."""
+        if not 0 < level < 1:
+            raise UpliftError(f"level is between 0 and 1, such as 0.95, not {level!r}.")
+        found = self._predict(X)
+        reach = ndtri((1 + level) / 2) * self.errors(found.baseline)
+        return self._frame(X, found.uplift - reach), self._frame(X, found.uplift + reach)
+
+    def errors(self, baseline: Array) -> Array:
+        """Rows by arms: the standard error of the uplift, which grows as the outcome's does."""
+        outcomes, evidence = self.fitted_.outcomes, self.evidence_
+        link: Link = outcomes.link if isinstance(outcomes, Outcomes) else "identity"
+        usual = max(float(steepness(np.array(evidence.mean_baseline), link)), 1e-9)
+        scale = np.sqrt(0.55 + 0.45 * (steepness(baseline, link) / usual) ** 2)
+        return scale[:, None] * np.array([arm.error for arm in evidence.arms], np.float32)
+
     def reasons(self, X: Any, top: int = 3) -> pd.DataFrame:
         """The features that move each customer's best uplift furthest from a typical one's."""
-        check_is_fitted(self, "fitted_")
-        drivers = self.evidence_.drivers[:10]
-        rows = encode_rows(self.fitted_.features, as_table(X), dense=False)
+        table, drivers = self._table(X), self.evidence_.drivers[:10]
+        rows = encode_rows(self.fitted_.features, table, dense=False)
         effects = contributions(self.fitted_, drivers, rows)
         order = np.argsort(-np.abs(effects), axis=1, kind="stable")[:, :top]
         names = np.array([driver.feature for driver in drivers])
@@ -201,12 +268,17 @@ class UpliftModel(_Estimator):
         for place, chosen in enumerate(order.T, 1):
             columns[f"reason_{place}"] = names[chosen]
             columns[f"effect_{place}"] = effects[np.arange(len(rows)), chosen]
-        return pd.DataFrame(columns, index=getattr(X, "index", range(len(rows))))
+        return pd.DataFrame(
+            columns, index=X.index if isinstance(X, pd.DataFrame) else range(len(rows))
+        )
 
     def to_bytes(self) -> bytes:
         """JSON, arrays and XGBoost's own format in a zip; no pickle."""
         check_is_fitted(self, "fitted_")
-        return archive.dumps([self.get_params(), self.fitted_, self.evidence_])
+        params = self.get_params()
+        if isinstance(self.random_state, np.random.RandomState):
+            params["random_state"] = None
+        return archive.dumps([params, self.fitted_, self.evidence_])
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from scipy import sparse
 
 from uplift.arrays import Array, blocks, evenly_spaced
 from uplift.errors import UpliftError, listing
@@ -88,6 +89,7 @@ def as_table(features: Any) -> pa.Table:
         features = pa.table(features)
         columns = list(zip(features.column_names, features.columns, strict=True))
     else:
+        features = features.toarray() if sparse.issparse(features) else features
         frame = features if isinstance(features, pd.DataFrame) else _frame(np.asarray(features))
         columns = [(str(name), _from_pandas(str(name), col)) for name, col in frame.items()]
     names = [name for name, _ in columns]
@@ -155,6 +157,10 @@ def _frame(rows: Array) -> pd.DataFrame:
 
 
 def _from_pandas(name: str, column: pd.Series) -> pa.ChunkedArray:
+    if isinstance(column.dtype, pd.SparseDtype):
+        column = column.sparse.to_dense()
+    elif isinstance(column.dtype, pd.CategoricalDtype) and column.cat.categories.dtype.kind == "O":
+        column = column.cat.rename_categories(str)  # Such as the intervals of `pd.cut`.
     try:
         return pa.chunked_array(pa.table({name: pa.array(column, from_pandas=True)})[name])
     except pa.ArrowException:
@@ -165,7 +171,10 @@ def _plain(name: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
     kind, types = column.type, pa.types
     if is_text(column) or kind in (pa.float32(), pa.float64()):
         return column
-    if types.is_dictionary(kind) or types.is_string_view(kind):
+    if types.is_dictionary(kind):
+        parts = [part.dictionary.cast(pa.string()).take(part.indices) for part in column.chunks]
+        return pa.chunked_array(parts, pa.string())
+    if types.is_string_view(kind):
         return column.cast(pa.string())
     if types.is_date(kind) or types.is_timestamp(kind) or types.is_duration(kind):
         unit = pa.duration("s") if types.is_duration(kind) else pa.timestamp("s")

@@ -11,10 +11,13 @@ from uplift.errors import UpliftError
 from uplift.learn.features import Feature, Number, column_for, encode, is_text, profile
 from uplift.learn.regression import basis
 from uplift.learn.regression.crossfit import Design, Rows
+from uplift.learn.regression.shapes import Shapes
 from uplift.observed import Observed
 
 MIN_ARM_ROWS = 10
 _DENSE_LEVELS = 100
+_MOST_SEARCHED_ROWS, _SEARCHED_CELLS = 90_000, 1_500_000
+"""Terms are searched for on data up to this size, among the features most linked to the outcome."""
 
 
 @dataclass(frozen=True)
@@ -55,8 +58,13 @@ class Training:
         n = len(self)
         k = 5 if self.size <= 30_000 else 3 if self.size <= 150_000 else 2
         bounds = np.unique([*(self.cut(n * fold // k) for fold in range(k)), n])
-        columns = basis.build(self.features, self.rows.codes, self.observed.y, self.size, self.seed)
-        return Design(self.rows, columns, bounds, self.size, self.seed)
+        columns = basis.build(self.features, self.rows.codes, self.observed.y, self.size)
+        leading = [*dict.fromkeys(int(term.feature) for term in columns.terms)]
+        shapes = None
+        if leading and self.size <= _MOST_SEARCHED_ROWS:
+            used = np.array(leading[: np.clip(_SEARCHED_CELLS // self.size, 16, 100)])
+            shapes = Shapes.of(self.features, self.rows.codes, used)
+        return Design(self.rows, columns, bounds, self.size, self.seed, shapes)
 
 
 def prepare(table: pa.Table, observed: Observed, seed: int, dense: bool = False) -> Training:

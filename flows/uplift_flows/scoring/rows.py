@@ -6,6 +6,7 @@ from contextlib import closing
 import numpy as np
 import pyarrow as pa
 
+from uplift.estimate import Z
 from uplift_db.postgres.wire import Encoded, as_binary
 from uplift_db.sources.audience import read_audience
 from uplift_db.sources.reader import Sources
@@ -34,6 +35,7 @@ class ScoreRows:
     def _table(self, scores: Scores) -> pa.Table:
         scorer, tables = self.scorer, []
         profit = scores.forecast.profit(self.economics)
+        errors = scorer.errors(scores.baseline)
         for arm in map(scorer.labels.index, scorer.known_arms):
             uplift = scores.uplift[:, arm - 1]
             columns = {
@@ -42,6 +44,7 @@ class ScoreRows:
                 "uplift": uplift,
                 "baseline": scores.baseline,
                 "expected_profit": profit[arm],
+                "reach": np.float32(Z) * errors[:, arm - 1],
                 "customer_id": scores.customer_id,
             }
             tables.append(pa.table(columns))

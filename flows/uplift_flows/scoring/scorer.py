@@ -194,7 +194,11 @@ class Scorer:
             return Doubt()
         evidence = self.model.evidence_
         return Doubt(
-            {self.labels.index(a.arm): a.error for a in evidence.arms if a.arm in self.labels},
+            {
+                self.labels.index(a.arm): a.error
+                for a in evidence.arms
+                if a.arm in self.labels and a.error > 0
+            },
             None if self.model.fitted_.binary else evidence.outcome_variance,
             evidence.mean_baseline,
             self.surprised,
@@ -202,6 +206,15 @@ class Scorer:
                 self.unpriced or (self.program.outcome.days_followed and not settled(self.shares))
             ),
         )
+
+    def errors(self, baseline: Array) -> Array:
+        """Customers by arms other than control: the standard error of the uplift."""
+        errors = np.full((len(baseline), len(self.labels) - 1), np.nan, np.float32)
+        if self.model:
+            own = self.model.errors(baseline)
+            for label in self.known_arms:
+                errors[:, self.labels.index(label) - 1] = own[:, self.model.arms_.index(label)]
+        return errors
 
     def prediction_se(self, share: float) -> float | None:
         """The standard error of the mean prediction for this share of the customers."""

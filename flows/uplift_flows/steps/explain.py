@@ -54,10 +54,11 @@ def _decision(
     with context.database.begin() as connection:
         stored = models.by_id(connection, campaign.model_id) if campaign.model_id else None
         taken_off = lists.is_taken_off(connection, campaign, customer_id)
-    uplift, reasons = np.full((1, len(labels) - 1), np.nan), {}
+    (uplift, low, high), reasons = np.full((3, 1, len(labels) - 1), np.nan), {}
     if stored:
         model = UpliftModel.from_bytes(stored.payload)
-        uplift = model.predict(features).reindex(columns=labels[1:]).to_numpy()
+        found = model.predict(features), *model.predict_interval(features)
+        uplift, low, high = (each.reindex(columns=labels[1:]).to_numpy() for each in found)
         top = model.reasons(features).iloc[0].tolist()
         reasons = {
             name: float(effect) for name, effect in zip(top[::2], top[1::2], strict=True) if effect
@@ -77,6 +78,7 @@ def _decision(
             _known(profit[arm]) if arm else None,
             None if met >> arm & 1 else program.arms[label].eligible,
             not granted >> arm & 1,
+            *(_known(end[0, arm - 1]) if arm else None for end in (low, high)),
         )
         for arm, label in enumerate(labels)
     ]

@@ -10,9 +10,13 @@ from uplift.estimate import Estimate, total_se
 from uplift.learn.effects.candidates import Candidate, Nuisances, Pair
 from uplift.learn.effects.fitted import Effect
 from uplift.learn.effects.outcomes import OutcomeFit
+from uplift.learn.regression.trees import LARGE
 from uplift.observed import own
 
 _DRAWS = 8000
+_ERROR_PER_NOISE, _ERROR_PER_JACKKNIFE = 16, 0.7
+"""The squared error of the effects, from the average's variance and from how far the folds' models
+differ from the whole's. They gave the best interval score on the development generators."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,8 @@ class Blend:
     deviation: Array
     """Held-out predictions for every row, less the average."""
     standings: list[CandidateScore]
+    error: float
+    """About how far a customer's predicted effect is off."""
 
 
 def blend(pair: Pair, candidates: dict[str, Candidate]) -> Blend:
@@ -56,13 +62,16 @@ def blend(pair: Pair, candidates: dict[str, Candidate]) -> Blend:
     best = _least_squares(gram, cross)
     residual = weight * (centred - best @ held_out)
     noise = total_se(residual, groups) ** 2
-    weights = _posterior(gram, cross, best, noise, design.seed)
+    weights = _posterior(gram, cross, best, noise, design.seed, design.size >= LARGE)
 
     sample = evenly_spaced(len(pair.rows), 40_000)
     scored = nuisances.outcomes.score(nuisances.plain_rows(pair.rows[sample]))
     used = [(w, c) for w, c in zip(weights, candidates.values(), strict=True) if w]
     effect = Effect(0.0, [float(w) for w, _ in used], [c.refit() for _, c in used])
-    level = np.average(effect.predict(scored), weights=weight[sample])
+    level = np.average(final := effect.predict(scored), weights=weight[sample])
+    jackknife = (len(design.folds) - 1) * np.mean(
+        (final - level - weights @ held_out[:, sample]) ** 2
+    )
 
     label = str(nuisances.observed.labels[pair.arm])
     gains = (row * (2 * centred - row) * weight * len(weight) for row in held_out)
@@ -80,15 +89,19 @@ def blend(pair: Pair, candidates: dict[str, Candidate]) -> Blend:
         Estimate.normal(average, noise**0.5),
         weights @ everyone,
         standings,
+        float(np.sqrt(_ERROR_PER_NOISE * noise + _ERROR_PER_JACKKNIFE * jackknife)),
     )
 
 
 def rivals(pair: Pair) -> dict[str, Candidate]:
     """The X-Learner and its cheap rivals."""
-    found = {"x": pair.x(), "t": pair.t(), "r": pair.r(), "additive": pair.additive()}
+    found = {"x": pair.x(), "r": pair.r(), "additive": pair.additive()}
     outcome = pair.nuisances.outcome_fit
-    if isinstance(outcome, OutcomeFit) and outcome.link != "identity":
-        found |= {"s": pair.s(), "relative": pair.relative()}
+    assert isinstance(outcome, OutcomeFit)
+    if outcome.link != "identity":
+        found["relative"] = pair.relative_terms() if pair.design.shapes else pair.relative()
+    if pair.design.shapes:
+        found["terms"] = pair.terms()
     return found
 
 
@@ -134,7 +147,9 @@ def _least_squares(gram: Array, cross: Array) -> Array:
     return nnls(root.T, np.linalg.solve(root, cross))[0]
 
 
-def _posterior(gram: Array, cross: Array, best: Array, noise: float, seed: int) -> Array:
+def _posterior(
+    gram: Array, cross: Array, best: Array, noise: float, seed: int, large: bool
+) -> Array:
     """Posterior mean weights. The best fit alone would chase the noise in the held-out loss."""
     rng = np.random.default_rng(seed)
     k = len(cross)
@@ -150,7 +165,10 @@ def _posterior(gram: Array, cross: Array, best: Array, noise: float, seed: int) 
         refitted[used] = _least_squares(gram[np.ix_(used, used)], gram[used] @ weights)
         return float((refitted - weights) @ gram @ (refitted - weights)), refitted
 
-    kept, spare = weights, 0.004 * weights @ gram @ weights
+    kept, spare = (
+        weights,
+        min(float(0.004 * weights @ gram @ weights), np.inf if large else 0.2 * noise),
+    )
     while np.count_nonzero(kept) > 1:
         used = np.flatnonzero(kept)
         lost, fewer = min((loss(used[used != j]) for j in used), key=lambda found: found[0])

@@ -9,7 +9,7 @@ import numpy as np
 
 from uplift.arrays import Array, evenly_spaced
 from uplift.errors import UpliftError
-from uplift.learn.effects.fitted import DirectEffect, Part, SEffect, TEffect, XEffect
+from uplift.learn.effects.fitted import DirectEffect, Part, XEffect
 from uplift.learn.effects.outcomes import OutcomeFit, Outcomes, OwnOutcomeFit, OwnOutcomes
 from uplift.learn.effects.propensity import Propensity, fit_propensity
 from uplift.learn.regression.crossfit import (
@@ -19,6 +19,7 @@ from uplift.learn.regression.crossfit import (
     Regression,
     cross_fit,
     cross_fit_estimator,
+    cross_fit_terms,
 )
 from uplift.learn.regression.smooth import Smooth
 from uplift.learn.regression.target import Link, Target, steepness, to_margin, to_mean
@@ -119,13 +120,27 @@ class Pair:
         return Candidate(fit.held_out, lambda: DirectEffect(fit.refit()))
 
     def relative(self) -> Candidate:
-        """An additive effect on the link's scale, so larger where the baseline is."""
+        return self._on_link(lambda t: cross_fit(self.design, t, trees=False, products=True))
+
+    def terms(self) -> Candidate:
+        fit = self._terms(self.target)
+        return Candidate(fit.held_out, lambda: DirectEffect(fit.refit()))
+
+    def relative_terms(self) -> Candidate:
+        return self._on_link(self._terms)
+
+    def _terms(self, target: Target) -> CrossFit:
+        assert self.design.shapes is not None
+        root = np.ones((1, len(target.y)))
+        return cross_fit_terms(self.design, target, root, self.design.shapes.appeal(6))[0]
+
+    def _on_link(self, regress: Callable[[Target], CrossFit]) -> Candidate:
+        """An effect on the link's scale, so larger where the baseline is."""
         outcome = self._built_in()
         intercept = float(outcome.intercepts[[0, self.arm]].mean())
         scale = steepness(to_mean(outcome.shared.held_out + intercept, outcome.link), outcome.link)
         target, unit = self.target, scale[self.rows]
-        scaled = replace(target, y=target.y / unit, weight=target.weight * unit**2)
-        fit = cross_fit(self.design, scaled, trees=False, products=True)
+        fit = regress(replace(target, y=target.y / unit, weight=target.weight * unit**2))
         return Candidate(
             fit.held_out * scale, lambda: DirectEffect(fit.refit(), outcome.link, intercept)
         )
@@ -133,19 +148,6 @@ class Pair:
     def r(self) -> Candidate:
         fit = cross_fit(self.design, self.target, smooth=False)
         return Candidate(fit.held_out, lambda: DirectEffect(fit.refit()))
-
-    def s(self) -> Candidate:
-        """The shared outcome model alone, in which the arm only moves the intercept."""
-        outcome = self._built_in()
-        margin, levels = outcome.shared.held_out, outcome.intercepts
-        means = to_mean(margin + levels[[0, self.arm], None], outcome.link)
-        return Candidate(means[1] - means[0], lambda: SEffect(outcome.link, levels, self.arm, None))
-
-    def t(self) -> Candidate:
-        means = self.nuisances.means
-        return Candidate(
-            means[:, self.arm] - means[:, 0], lambda: TEffect(self.nuisances.outcomes, self.arm)
-        )
 
     def x(self, smooth: bool = False) -> Candidate:
         treated = self._imputed(self.treated, self.y - self.means[:, 0], smooth)
@@ -163,6 +165,12 @@ class Pair:
             target = Target(rows, effects[side], np.ones(len(rows)))
             return cross_fit_estimator(self.design, target, estimator)
         target = Target(rows, effects[side], self.nuisances.precision[rows])
+        outcome = self.nuisances.outcome_fit
+        if isinstance(outcome, OutcomeFit) and outcome.terms:
+            # Trees would spend themselves on what the terms already have.
+            terms = outcome.terms[self.arm]
+            target = replace(target, offset=terms.held_out[rows])
+            return cross_fit(self.design, target, smooth=smooth).plus(terms)
         return cross_fit(self.design, target, smooth=smooth)
 
     def _propensity_for_new_rows(self) -> Predictor:

@@ -20,6 +20,8 @@ class Fit:
     fitted: Fitted
     nuisances: Nuisances
     standings: list[CandidateScore]
+    errors: list[float | None]
+    """Per arm, as `Blend.error`."""
 
 
 def fit(training: Training, learner: Learner, base: BaseModels) -> Fit:
@@ -29,10 +31,12 @@ def fit(training: Training, learner: Learner, base: BaseModels) -> Fit:
     nuisances = Nuisances(training, base, pooled=learner == "s")
     arms = range(1, len(observed.labels))
     standings, pull = [], np.eye(len(arms) + 1, len(arms))
+    errors: list[float | None] = [None] * len(arms)
     if learner == "auto":
         blends = [blend(pair, rivals(pair)) for pair in (Pair(nuisances, arm) for arm in arms)]
         effects, pull = [b.effect for b in blends], mixing(nuisances, blends)
         standings = [standing for b in blends for standing in b.standings]
+        errors = [b.error for b in blends]
     else:
         effects = [Effect(0.0, [1.0], [_single(nuisances, learner, arm)]) for arm in arms]
     fitted = Fitted(
@@ -45,7 +49,7 @@ def fit(training: Training, learner: Learner, base: BaseModels) -> Fit:
         bool(base),
         [float(observed.y.min()), float(observed.y.max())],
     )
-    return Fit(fitted, nuisances, standings)
+    return Fit(fitted, nuisances, standings, errors)
 
 
 def _single(nuisances: Nuisances, learner: Learner, arm: int) -> Part:

@@ -16,10 +16,11 @@ from uplift.learn.regression.crossfit import (
     Rows,
     cross_fit,
     cross_fit_estimator,
+    cross_fit_terms,
     fit_estimator,
 )
 from uplift.learn.regression.target import Link, Target, choose_link, to_mean
-from uplift.observed import Observed
+from uplift.observed import Observed, own
 
 NUISANCE_ROWS = 250_000
 """Errors in outcome and propensity models reach the effect only at second order."""
@@ -74,9 +75,17 @@ class OutcomeFit:
     def __init__(self, design: Design, observed: Observed) -> None:
         self.observed, self.link = observed, choose_link(observed.y)
         everyone = Target(np.arange(len(observed)), observed.y, np.ones(len(observed)), self.link)
+        self.terms = self._terms(design, everyone)
+        if self.terms:
+            sums = np.array([fit.held_out for fit in self.terms])
+            everyone = replace(
+                everyone, offset=sums[0] + own(sums.T, observed.arm) * (observed.arm > 0)
+            )
         self.shared = cross_fit(
             design, everyone, factors=(observed.arm, observed.experiment), tree_rows=NUISANCE_ROWS
         )
+        if self.terms:
+            self.shared = self.shared.plus(self.terms[0])
         self.by_arm, by_experiment = self.shared.intercepts
         # New customers are scored at the base rate of the current experiments.
         tests, first = observed.experiment, observed.current_from
@@ -105,8 +114,20 @@ class OutcomeFit:
 
     def _correct(self, arm: int) -> CrossFit:
         rows = np.flatnonzero(self.observed.arm == arm)
+        target, terms = self.target(rows), self.terms[arm] if self.terms and arm else None
+        if terms:
+            target = replace(target, offset=target.start() + terms.held_out[rows])
         # On large data the effect models' trees find what these would, at half the cost.
-        return cross_fit(self.design, self.target(rows), trees=self.design.size <= NUISANCE_ROWS)
+        fit = cross_fit(self.design, target, trees=self.design.size <= NUISANCE_ROWS)
+        return fit.plus(terms) if terms else fit
+
+    def _terms(self, design: Design, everyone: Target) -> list[CrossFit]:
+        """What all arms share, then each arm's effect, in one search. None under a link."""
+        if design.shapes is None or self.link != "identity":
+            return []
+        roots = self.observed.arm == np.arange(len(self.observed.labels))[:, None]
+        roots[0] = True
+        return cross_fit_terms(design, everyone, roots, design.shapes.appeal(0))
 
 
 class OwnOutcomeFit:

@@ -1,6 +1,5 @@
 """Can the history be trusted: overlap, balance, and the average effect three ways."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,8 +13,8 @@ from uplift.observed import own
 
 POOR_OVERLAP = 0.05
 _PROPENSITY_BINS = 20
-_ERRORS_PER_SE = 4
-"""A fitted effect has about the square of this in effective parameters."""
+_ERRORS_PER_SE = 5
+"""For a learner with no blend: its effects have about the square of this in parameters."""
 
 
 @dataclass(frozen=True)
@@ -44,14 +43,15 @@ class ArmDiagnostics:
     treated_histogram: list[int]
     control_histogram: list[int]
     balance: list[Balance]
-    best_se: float | None = None
-    """Of the average effect, with each row weighted by what it can tell."""
+    typical_error: float | None = None
+    """None for a model of the first release."""
 
     @property
     def error(self) -> float:
         """About how far a customer's predicted uplift is off."""
-        se = self.doubly_robust.se if self.best_se is None else self.best_se
-        return _ERRORS_PER_SE * se if math.isfinite(se) else 0.0
+        if self.typical_error is None:
+            return _ERRORS_PER_SE * self.doubly_robust.se
+        return self.typical_error
 
     @property
     def warning(self) -> str | None:
@@ -77,7 +77,9 @@ class ArmDiagnostics:
         )
 
 
-def diagnose(training: Training, nuisances: Nuisances, arm: int) -> ArmDiagnostics:
+def diagnose(
+    training: Training, nuisances: Nuisances, arm: int, error: float | None
+) -> ArmDiagnostics:
     observed, propensity = training.observed, nuisances.propensity
     y, weight = observed.y, 1 / propensity.own
     treated, control = observed.arm == arm, observed.arm == 0
@@ -102,8 +104,9 @@ def diagnose(training: Training, nuisances: Nuisances, arm: int) -> ArmDiagnosti
     names = [feature.name for feature in training.features]
     e = propensity.matrix[:, arm] / np.maximum(propensity.matrix[:, [0, arm]].sum(axis=1), 1e-300)
     bins = np.minimum(e * _PROPENSITY_BINS, _PROPENSITY_BINS - 1).astype(np.intp)
-    gap = (treated - e) * (treated | control)
-    noise = total_se(gap * (y - own(nuisances.means, observed.arm)), groups)
+    if error is None and (gap := (treated - e) * (treated | control)).any():
+        noise = total_se(gap * (y - own(nuisances.means, observed.arm)), groups)
+        error = _ERRORS_PER_SE * noise / float(gap @ gap)
     return ArmDiagnostics(
         arm=str(observed.labels[arm]),
         naive=_difference(y, treated.astype(float), control.astype(float), groups),
@@ -117,7 +120,7 @@ def diagnose(training: Training, nuisances: Nuisances, arm: int) -> ArmDiagnosti
         treated_histogram=np.bincount(bins[treated], minlength=_PROPENSITY_BINS).tolist(),
         control_histogram=np.bincount(bins[control], minlength=_PROPENSITY_BINS).tolist(),
         balance=[Balance(n, float(g[0]), float(g[1])) for n, g in zip(names, gaps, strict=True)],
-        best_se=noise / (gap @ gap) if gap.any() else None,
+        typical_error=error,
     )
 
 

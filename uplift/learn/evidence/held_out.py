@@ -1,9 +1,11 @@
 """What is known about a fitted model, from rows that it was not fitted on."""
 
+import html
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+import pandas as pd
 
 from uplift.amounts import LargeAmounts
 from uplift.arrays import Array, evenly_spaced
@@ -59,6 +61,13 @@ class Evidence:
     def proven(self) -> bool:
         """Whether held-out rows show differences between customers: in rank, or in best arm."""
         return self.choice_proven or (self.evaluation is not None and self.evaluation.proven)
+
+    def _repr_html_(self) -> str:
+        kinds = ("naive", "ipw", "doubly_robust")
+        effects = {a.arm: {kind: format(getattr(a, kind)) for kind in kinds} for a in self.arms}
+        notes = "".join(f"<p>{html.escape(warning)}</p>" for warning in self.warnings)
+        judged = self.evaluation._repr_html_() if self.evaluation else ""
+        return pd.DataFrame(effects).T.to_html() + notes + judged
 
     @property
     def warnings(self) -> list[str]:
@@ -119,7 +128,7 @@ def _gather(training: Training, final: Fit, seen: Training, trial: Fitted | None
     arms = range(1, len(training.observed.labels))
     return Evidence(
         n_rows=n,
-        arms=[diagnose(training, final.nuisances, arm) for arm in arms],
+        arms=[diagnose(training, final.nuisances, arm, final.errors[arm - 1]) for arm in arms],
         standings=final.standings,
         evaluation=judged.evaluation,
         harm_below=judged.harm_below,

@@ -21,7 +21,6 @@ class Kind(IntEnum):
     CURVE = 2
     LEVELS = 3
     PAIR = 4
-    RIDGE = 5
 
 
 @dataclass(frozen=True)
@@ -35,13 +34,17 @@ class Term:
 
 @dataclass(frozen=True)
 class Joint:
-    """Interactions of the leading features: products, and folds along random directions."""
+    """Products of two features. Models of the first release also have folds along `directions`."""
 
     features: Array
     tables: Array
     pairs: Array
     directions: Array
     offsets: Array
+
+    @classmethod
+    def of(cls, features: Array, tables: Array, pairs: Array) -> "Joint":
+        return cls(features, tables, pairs, np.zeros((0, len(features))), np.zeros(0))
 
     def __len__(self) -> int:
         return len(self.pairs) + len(self.offsets)
@@ -60,13 +63,7 @@ class Joint:
         return out
 
     def select(self, keep: Array) -> "Joint":
-        pair, ridge = keep[: len(self.pairs)], keep[len(self.pairs) :]
-        return replace(
-            self,
-            pairs=self.pairs[pair],
-            directions=self.directions[ridge],
-            offsets=self.offsets[ridge],
-        )
+        return replace(self, pairs=self.pairs[keep])
 
 
 @dataclass(frozen=True)
@@ -81,7 +78,7 @@ class Basis:
         kinds = [Kind.FIXED, *(term.kind for term in self.terms)]
         sizes = [1, *(len(term.table) for term in self.terms)]
         if self.joint:
-            kinds += [Kind.PAIR] * len(self.joint.pairs) + [Kind.RIDGE] * len(self.joint.offsets)
+            kinds += [Kind.PAIR] * len(self.joint)
             sizes += [1] * len(self.joint)
         return np.repeat(np.arange(len(kinds)), sizes), np.array(kinds)
 
@@ -96,7 +93,7 @@ class Basis:
             out[at:] = self.joint.columns(codes, np.float32)
 
 
-def build(features: list[Feature], codes: Array, y: Array, n: int, seed: int) -> Basis:
+def build(features: list[Feature], codes: Array, y: Array, n: int) -> Basis:
     """Give every number a line, then spend a column budget in order of link to the outcome.
 
     The budget suits a fit on `n` rows.
@@ -124,8 +121,10 @@ def build(features: list[Feature], codes: Array, y: Array, n: int, seed: int) ->
     leading = [j for j in order if j in lines and strength[j] > 2.5][:8]
     if len(leading) < 2:
         return Basis(chosen)
-    ridges = 0 if large else min(16 * len(leading), 96)
-    return Basis(chosen, _joint(leading, lines, ridges, seed))
+    pairs = np.column_stack(np.triu_indices(len(leading), 1))
+    return Basis(
+        chosen, Joint.of(np.array(leading), np.clip([lines[j] for j in leading], -3, 3), pairs)
+    )
 
 
 def feature_terms(index: int, feature: Feature, counts: Array, waves: int = 6) -> list[Term]:
@@ -196,20 +195,3 @@ def _strength(feature: Feature, counts: Array, codes: Array, y: Array) -> float:
         return 0.0
     chi2 = (total**2 / np.maximum(size, 1)).sum() / y.var()
     return float((chi2 - freedom) / np.sqrt(2 * freedom))
-
-
-def _joint(leading: list[int], lines: dict[int, Array], ridges: int, seed: int) -> Joint:
-    rng = np.random.default_rng(seed)
-    k = len(leading)
-    directions = np.zeros((ridges, k))
-    for direction in directions:
-        used = rng.choice(k, min(k, int(rng.integers(2, 4))), replace=False)
-        direction[used] = rng.choice([-1, 1], len(used)) * rng.uniform(0.6, 1.4, len(used))
-        direction /= np.linalg.norm(direction)
-    return Joint(
-        np.array(leading),
-        np.clip([lines[j] for j in leading], -3, 3),
-        np.column_stack(np.triu_indices(k, 1)),
-        directions,
-        rng.normal(0, 0.6, ridges),
-    )

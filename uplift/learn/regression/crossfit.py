@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 from typing import Any
 
@@ -15,8 +15,10 @@ from uplift.errors import UpliftError
 from uplift.learn.features import CELLS, Feature
 from uplift.learn.regression.basis import Basis, Kind, Term, feature_terms, level_table
 from uplift.learn.regression.products import fit_products
+from uplift.learn.regression.shapes import Shapes
 from uplift.learn.regression.smooth import Smooth, fit_smooth
 from uplift.learn.regression.target import Target, to_margin
+from uplift.learn.regression.terms import Search, Terms
 from uplift.learn.regression.trees import LARGE, Boosting, Trees
 from uplift.threads import parallel_map
 
@@ -49,6 +51,8 @@ class Design:
     bounds: Array
     size: int
     seed: int
+    shapes: Shapes | None = None
+    """None on large data, where trees do as well in less time."""
 
     @property
     def folds(self) -> list[slice]:
@@ -73,15 +77,17 @@ class Design:
 
 @dataclass(frozen=True)
 class Regression:
-    """The smooth model, plus the mean of some boosters for what it missed."""
+    """The smooth model, plus the mean of some boosters, and that of some sums of terms."""
 
     smooth: Smooth
     trees: list[Trees] = field(default_factory=list)
+    terms: list[Terms] = field(default_factory=list)
 
     def margin(self, rows: Rows) -> Array:
         margin = self.smooth.margin(rows.codes)
-        for trees in self.trees:
-            margin += trees.margin(rows.codes) / len(self.trees)
+        for models in (self.trees, self.terms):
+            for model in models:
+                margin += model.margin(rows.codes) / len(models)
         return margin
 
 
@@ -107,6 +113,17 @@ class CrossFit:
     held_out: Array
     refit: Callable[[], Predictor]
     intercepts: list[Array] = field(default_factory=list)
+
+    def plus(self, terms: "CrossFit") -> "CrossFit":
+        """With what `cross_fit_terms` found, which this was fitted beside."""
+
+        def refit() -> Predictor:
+            own, other = self.refit(), terms.refit()
+            assert isinstance(own, Regression)
+            assert isinstance(other, Regression)
+            return replace(own, terms=other.terms)
+
+        return CrossFit(self.held_out + terms.held_out, refit, self.intercepts)
 
 
 def cross_fit(
@@ -169,6 +186,30 @@ def cross_fit(
 
     held_out = np.concatenate(parallel_map(predict, range(len(parts)), design.folds))
     return CrossFit(held_out, refit, intercepts)
+
+
+def cross_fit_terms(design: Design, target: Target, roots: Array, appeal: Array) -> list[CrossFit]:
+    """A sum of terms under each of `roots`, on the outcome's own scale.
+
+    New rows get the mean of the folds' sums and the whole's: each search is one draw of many.
+    """
+    assert design.shapes is not None
+    shapes = design.shapes.of_rows(target.rows)
+
+    def search(seed: int, fold: slice) -> list[Terms]:
+        weight = target.weight.copy()
+        weight[fold] = 0
+        return Search(shapes, target.y, weight, roots, appeal, design.seed + seed).run()
+
+    folds = [*design.folds_of(target.rows), slice(0, 0)]
+    fits = []
+    for sums in zip(*parallel_map(search, range(len(folds)), folds), strict=True):
+        held_out = [
+            t.margin(design.rows.codes[:, f]) for t, f in zip(sums, design.folds, strict=False)
+        ]
+        model = Regression(Smooth(0.0, [], []), terms=list(sums))
+        fits.append(CrossFit(np.concatenate(held_out), partial(replace, model)))
+    return fits
 
 
 def cross_fit_estimator(design: Design, target: Target, estimator: Any) -> CrossFit:

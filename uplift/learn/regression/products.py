@@ -83,8 +83,7 @@ class Products:
         share = chance[best] * (1 - 1 / np.maximum(z2[best], 5))
 
         members, pairs = np.unique(pairs[best], return_inverse=True)
-        none = np.zeros((0, len(members)))
-        joint = Joint(features[members], tables[members], pairs.reshape(-1, 2), none, np.zeros(0))
+        joint = Joint.of(features[members], tables[members], pairs.reshape(-1, 2))
         return _with_joint(model, joint, share, codes, weight, gradient)
 
     def _appeal(self, model: Smooth) -> Array:

@@ -18,11 +18,18 @@ class Option:
     rule: str | None
     """The arm's `eligible`, if the customer did not meet it."""
     capped: bool
+    uplift_low: float | None = None
+    uplift_high: float | None = None
 
     def line(self) -> str:
         parts = [f"chance {self.chance:.1%}"]
         if self.uplift is not None and self.profit is not None:
-            parts += [f"uplift {self.uplift:+.3g}", f"profit {self.profit:+,.2f}"]
+            ends = (
+                ""
+                if self.uplift_low is None
+                else f" ({self.uplift_low:+.3g} to {self.uplift_high:+.3g})"
+            )
+            parts += [f"uplift {self.uplift:+.3g}{ends}", f"profit {self.profit:+,.2f}"]
         if self.rule:
             parts.append(f"outside its rule ({self.rule})")
         elif self.capped:

@@ -75,3 +75,12 @@ CROSS JOIN LATERAL (
         WHERE l.program = i.program GROUP BY arm
     ) arms
 ) later;
+
+ALTER TABLE uplift._scores ADD reach real;
+
+CREATE OR REPLACE VIEW uplift.scores AS
+SELECT r.program, s.customer_id, r.arms[s.arm + 1] AS arm, s.uplift::float8, s.baseline::float8,
+    s.expected_profit::float8, uplift._segment(s.segment) AS segment, r.model_id, r.scored_at,
+    s.uplift::float8 - s.reach AS uplift_low, s.uplift::float8 + s.reach AS uplift_high
+FROM uplift._score_runs r
+CROSS JOIN LATERAL (SELECT *, clock_timestamp() FROM uplift._scores s WHERE s.run_id = r.run_id) s;
