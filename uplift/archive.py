@@ -39,6 +39,7 @@ _CLASSES = {
     "inputs": "uplift.campaign.inputs:Inputs",
     "joint": "uplift.learn.regression.basis:Joint",
     "large_amounts": "uplift.amounts:LargeAmounts",
+    "leaning": "uplift.learn.evidence.rules:Leaning",
     "number": "uplift.learn.features:Number",
     "other_outcome": "uplift.review.result:OtherOutcome",
     "outcomes": "uplift.learn.effects.outcomes:Outcomes",

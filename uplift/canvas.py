@@ -1,7 +1,6 @@
 """The look that all charts share, and their export."""
 
 import io
-import unicodedata
 import warnings
 from collections.abc import Callable, Sequence
 from functools import cache, wraps
@@ -12,6 +11,7 @@ from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, FuncFormatter
+from rich.cells import cell_len, set_cell_size
 
 from uplift.estimate import Estimate
 
@@ -114,13 +114,12 @@ def lift_ticks(binary: bool) -> FuncFormatter:
 
 
 def shorten(text: str, width: int) -> str:
-    """Cut to a width in which an East Asian character counts twice."""
+    """Cut out the middle, since labels that start alike tend to end differently."""
     text = " ".join(text.split())
-    for index, character in enumerate(text):
-        width -= 2 if unicodedata.east_asian_width(character) in "WF" else 1
-        if width < 0:
-            return text[:index] + "…"
-    return text
+    if cell_len(text) <= width:
+        return text
+    head, tail = (set_cell_size(part, width // 2).rstrip() for part in (text, text[::-1]))
+    return f"{head}…{tail[::-1]}"
 
 
 def as_svg(figure: Figure) -> str:

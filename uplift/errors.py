@@ -16,11 +16,16 @@ class Interrupted(UpliftError):
     """A lost connection, a lock not granted or a race lost: the only errors worth a retry."""
 
 
+def quoted(value: object) -> str:
+    """`repr` of the text, but for the full-width space of Japanese, which it would spell out."""
+    return repr(str(value)).replace("\\u3000", "\u3000")
+
+
 def listing(values: Iterable[object], limit: int = 12) -> str:
     """Quote values for a message, cut short after `limit`."""
-    quoted = [repr(str(value)) for value in values]
-    more = f" and {len(quoted) - limit} more" if len(quoted) > limit else ""
-    return ", ".join(quoted[:limit]) + more
+    texts = [quoted(value) for value in values]
+    more = f" and {len(texts) - limit} more" if len(texts) > limit else ""
+    return ", ".join(texts[:limit]) + more
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

@@ -32,7 +32,7 @@ def train(program: str, history_fits: bool = False) -> dict[str, Any]:
 
 @flow
 def score(program: str) -> dict[str, Any]:
-    """Refresh uplift.scores and preview the decision. Commits to nothing.
+    """Show what the next campaign would earn at each budget. Sends nothing.
 
     Args:
         program: The name of a program or a portfolio.
@@ -49,7 +49,7 @@ def target(
     campaign: str | None = None,
     budget: float | None = None,
 ) -> dict[str, Any]:
-    """Decide, randomize, freeze and publish a campaign.
+    """Make a campaign: its list is published, or waits as a draft if it needs approval.
 
     Args:
         program: The name of a program or a portfolio.
@@ -114,7 +114,7 @@ def review(
 
 @flow
 def cycle(program: str, as_of: datetime | None = None) -> dict[str, Any]:
-    """Review what is due, retrain if there is new evidence, and target.
+    """Review what is due, learn from it, and make the next campaign.
 
     Args:
         program: The name of a program or a portfolio.
@@ -137,12 +137,12 @@ def cycle(program: str, as_of: datetime | None = None) -> dict[str, Any]:
 
 
 @flow
-def approve(program: str, campaign: str) -> dict[str, Any]:
+def approve(program: str, campaign: str | None = None) -> dict[str, Any]:
     """Publish a draft or a held campaign, less those who have opted out since.
 
     Args:
         program: The program's name.
-        campaign: The draft's name.
+        campaign: The draft's name. Leave empty if only one waits; a held one must be named.
     """
     from uplift_flows.steps.approve import approve as step
 
@@ -185,6 +185,33 @@ def void(
     return execute("void", program, lambda context: step(context, program, campaign, reason, undo))
 
 
-FLOWS: list[Flow[Any, Any]] = [cancel, cycle, review, approve, target, train, score, record, void]
+@flow
+def explain(program: str, customer_id: str, campaign: str | None = None) -> dict[str, Any]:
+    """Say what a customer got and why, or what left them out.
+
+    Args:
+        program: The program's name.
+        customer_id: The customer's id.
+        campaign: The campaign's name. Leave empty for the latest.
+    """
+    from uplift_flows.steps.explain import explain as step
+
+    return execute(
+        "explain", program, lambda context: step(context, program, customer_id.strip(), campaign)
+    )
+
+
+FLOWS: list[Flow[Any, Any]] = [
+    cancel,
+    cycle,
+    review,
+    approve,
+    target,
+    train,
+    score,
+    void,
+    explain,
+    record,
+]
 """Deployed in this order, the most needed first, in case Prefect allows only so many."""
 PORTFOLIO_FLOWS: list[Flow[Any, Any]] = [cycle, review, target, score]

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
+from typing import TYPE_CHECKING
 
 import httpx
 import psutil
@@ -22,6 +23,9 @@ from uplift_flows import opt_outs
 from uplift_flows.context import Context
 from uplift_flows.orchestration import prefect_settings
 from uplift_flows.orchestration.local_server import LocalServer
+
+if TYPE_CHECKING:
+    from uplift_flows.orchestration.overview import Overview
 
 OPT_OUT_SECONDS = 60
 _POLL_SECONDS = 5
@@ -74,8 +78,10 @@ class _Service:
         self.heavy = runners.Lane("uplift", _HEAVY_RUNS)
         self.quick = runners.Lane("uplift-quick", _QUICK_RUNS)
         self.lanes = [] if work_pool else [self.heavy, self.quick]
-        self.registered: dict[str, tuple[Program | Portfolio, int]] = {}
+        self.registered: dict[str, object] = {}
+        self.openings: dict[str, str] = {}
         self.watched: set[str] = set()
+        self.drawing = threading.Lock()
 
     def __enter__(self) -> "_Service":
         from uplift_flows.orchestration.relay import relay
@@ -91,6 +97,8 @@ class _Service:
             lane.stop()
 
     def look_for_programs(self) -> None:
+        from uplift_flows.orchestration.overview import Overview
+
         with Database.from_environment().begin() as connection:
             names = programs.names(connection)
             shared = [each.portfolio.name for each in portfolios.every(connection)]
@@ -101,6 +109,14 @@ class _Service:
                     f"Reading the opt-outs of {name!r}", partial(_refresh, name), OPT_OUT_SECONDS
                 )
             self._repeat(f"Registering {name!r}", partial(self._register, name), _POLL_SECONDS)
+            self._repeat(
+                f"The overview of {name!r}", partial(self._show, Overview(name)), _POLL_SECONDS
+            )
+
+    def _show(self, overview: "Overview") -> None:
+        # Matplotlib's style is global.
+        with self.drawing:
+            self.openings[overview.name] = overview.refresh(Context(Database.from_environment()))
 
     def _register(self, name: str) -> None:
         from uplift_flows.flows import FLOWS, PORTFOLIO_FLOWS
@@ -112,19 +128,20 @@ class _Service:
             (own.program, own.version) if own else None
         )
         applied = (shared.portfolio, shared.version) if shared else applied
-        if applied is None or self.registered.get(name) == applied:
+        opening = self.openings.get(name, "")
+        if applied is None or self.registered.get(name) == (applied, opening):
             return
         refused = []
         for flow in PORTFOLIO_FLOWS if shared else FLOWS:
             try:
-                deployment = deployments.register(flow, *applied, self.work_pool)
+                deployment = deployments.register(flow, *applied, self.work_pool, opening)
             except UpliftError as error:
                 refused.append(error)
             else:
                 (self.quick if flow.name in _QUICK else self.heavy).add(deployment, name)
         if refused:
             raise refused[0]
-        self.registered[name] = applied
+        self.registered[name] = applied, opening
 
     def _repeat(self, what: str, work: Callable[[], object], seconds: float) -> None:
         def loop() -> None:

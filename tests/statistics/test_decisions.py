@@ -180,7 +180,7 @@ def test_the_preview_foretells_the_campaign_and_the_holdout_that_would_do():
         settings = CampaignSettings(budget=1500, holdout=holdout)
         return preview(
             Units.of(Forecast(baseline, uplift), terms), None, 8000, terms, settings, Doubt()
-        )
+        )[0]
 
     plan = look(0.01)
     found = assign(key, baseline, uplift, terms, CampaignSettings(budget=1500, holdout=0.01), (0,))

@@ -36,7 +36,7 @@ def planned(truth, doubt=SURE, terms=TERMS, **settings):
 
 def ahead(truth, doubt=SURE, n=None, **settings):
     units = Units.of(truth, TERMS)
-    return preview(units, None, n or len(units), TERMS, CampaignSettings(**settings), doubt)
+    return preview(units, None, n or len(units), TERMS, CampaignSettings(**settings), doubt)[0]
 
 
 def frozen(truth, drawn, prediction_se=0.0):

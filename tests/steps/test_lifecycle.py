@@ -203,3 +203,13 @@ def test_a_column_with_some_nulls_is_written(shop):
     with shop.database.begin() as connection:
         copy(connection, "t", as_binary(rows))
     assert shop.one("SELECT json_agg(t) FROM t") == rows.to_pylist()
+
+
+def test_the_one_draft_needs_no_name_and_a_later_date_is_no_name_for_today(cold):
+    cold.apply(history=None, campaign={"approval": True})
+    with pytest.raises(UpliftError, match="has no draft"):
+        cold.run(approve)
+    with pytest.raises(UpliftError, match="is a later date"):
+        cold.run(target, campaign="2999-01-01")
+    cold.run(target, campaign="spring\n")
+    assert cold.run(approve).outcome == "spring published"

@@ -1,11 +1,13 @@
-"""Prefect's edges: how crons are read, and the temporary server."""
+"""Prefect's edges: how crons are read, and the server in the background."""
 
+import json
 import os
 import subprocess
 import sys
 import uuid
 from datetime import UTC, datetime, timedelta
 
+import httpx
 import psutil
 
 from support import command, eventually
@@ -67,7 +69,7 @@ def test_apply_refuses_a_cron_that_prefect_cannot_run(url, tmp_path):
     assert "that Prefect can run" in command("apply", path, env={"UPLIFT_DATABASE_URL": url}).stderr
 
 
-def test_a_flow_runs_after_importing_prefect_behind_a_proxy_and_a_kill_leaves_no_server(
+def test_a_flow_runs_after_importing_prefect_behind_a_proxy_and_its_server_stays_until_idle(
     cold, url, tmp_path
 ):
     script = "import prefect, time; from uplift_flows import flows; print(flows.target('p')['n_to_send'], flush=True); time.sleep(600)"
@@ -90,4 +92,11 @@ def test_a_flow_runs_after_importing_prefect_behind_a_proxy_and_a_kill_leaves_no
             [server] = psutil.Process(process.pid).children()
         finally:
             process.kill()
+    assert command("review", "p", env=env | {"PREFECT_HOME": ""}).returncode == 0
+    state = tmp_path / "prefect" / "background.json"
+    found = json.loads(state.read_text())
+    assert found["pid"] == server.pid
+    assert httpx.post(f"{found['url']}/flow_runs/filter", trust_env=False).status_code == 401
+    eventually(lambda: not list(state.parent.glob("user.*")), 30)
+    os.utime(state, (0, 0))
     eventually(lambda: not server.is_running() or server.status() == "zombie", 30)

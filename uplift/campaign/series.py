@@ -5,7 +5,7 @@ from datetime import datetime
 from itertools import pairwise
 
 from uplift.campaign.lifecycle import Campaign, Finding, Origin
-from uplift.campaign.windows import Dates
+from uplift.campaign.windows import JITTER, Dates
 from uplift.program.settings import CampaignSettings
 
 CAUTIOUS_HOLDOUT = 0.5
@@ -46,6 +46,22 @@ def learnable_reviews(campaigns: Sequence[Campaign]) -> set[int]:
 def retracted(seen_reviews: Sequence[int], campaigns: Sequence[Campaign]) -> bool:
     """Whether a model that saw these reviews learned something that was since taken back."""
     return not learnable_reviews(campaigns).issuperset(seen_reviews)
+
+
+def basis(version: int, model_id: int | None, campaigns: Sequence[Campaign]) -> str:
+    """Changes whenever a plan made before would no longer be the one to follow."""
+    reviews = [
+        (c.finding.review_id, c.finding.followed) for c in campaigns if c.counts and c.finding
+    ]
+    return f"{version} {model_id} {reviews[-20:]} {len(reviews)}"
+
+
+def busy_until(campaigns: Sequence[Campaign], waves: int, now: datetime) -> datetime | None:
+    """When the next wave's customers are free again, if they are not now."""
+    today = Dates(now, now, now + 2 * JITTER, now)
+    wave = next_wave(campaigns, waves, today)
+    open_ = [c for c in campaigns if c.overlaps(today) and (c.waves != waves or c.wave == wave)]
+    return max((c.busy_until for c in open_), default=None)
 
 
 def reservations(campaigns: Sequence[Campaign]) -> set[tuple[int, datetime]]:

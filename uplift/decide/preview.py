@@ -17,6 +17,7 @@ from uplift.decide.policy import Policy
 from uplift.errors import UpliftError
 from uplift.estimate import Estimate
 from uplift.learn.evidence.drift import Drift
+from uplift.learn.evidence.rules import Leaning
 from uplift.program.settings import CampaignSettings
 
 SAMPLE_ROWS = 60_000
@@ -64,6 +65,18 @@ class Preview:
     """Under the same limits, with no holdout or exploration."""
     profit_se: float = 0.0
     n_explored: int = 0
+    best_se: float = 0.0
+
+    @property
+    def pays(self) -> bool:
+        """At some budget, after the experiment's price."""
+        return self.best_profit > 0
+
+    @property
+    def wants_more(self) -> bool:
+        """Whether its budget holds it back."""
+        gain = self.best_profit - self.predicted_profit
+        return self.best_budget > self.expected_cost and gain > 0.01 * abs(self.best_profit)
 
     @property
     def experiment_price(self) -> float | None:
@@ -81,6 +94,10 @@ class Outlook:
     customers: pd.DataFrame | None = None
     """`baseline`, `uplift` and `segment` of a few random customers, without their ids."""
     segment_shares: list[float] | None = None
+    leanings: dict[str, Leaning] = field(default_factory=dict)
+    """Who gets each arm."""
+    basis: str | None = None
+    """What the plan rests on; see `series.basis`."""
 
 
 @dataclass(frozen=True)
@@ -115,31 +132,34 @@ def preview(
     doubt: Doubt,
     baselines: Mapping[str, Array] | None = None,
     effect_se: float = 0.0,
-) -> Preview:
+) -> tuple[Preview, Array]:
     """From a random sample of whole units, in random order, that stands for `n_audience`.
 
     `baselines` gives each one's arm per customer. `effect_se` is that of the average effect.
+    Also returns each customer's recommended arm.
     """
     scale, units = len(customers) / n_audience, customers.clustered(member_of)
     policy = Policy(units, economics, settings, scale, doubt)
     chosen = _Planned.of(policy)
-    points = [(each.cost, each.profit) for each in (chosen, *_at_other_budgets(policy))]
-    best = max(points, key=lambda point: point[1])
+    plans = [chosen, *_at_other_budgets(policy)]
+    points, best = [(p.cost, p.profit) for p in plans], max(plans, key=lambda p: p.profit)
     everyone = np.nan_to_num(units.profit.sum(axis=1, dtype=np.float64), nan=-np.inf) / scale
     single = int(everyone[1:].argmax()) + 1
     counts = np.bincount(chosen.recommended, units.size, len(economics.labels)) / scale
-    recommended = chosen.recommended if member_of is None else chosen.recommended[member_of]
+    recommended, at_best = (
+        p.recommended[slice(None) if member_of is None else member_of] for p in (chosen, best)
+    )
 
-    def gain_over(theirs: Array) -> Estimate:
-        return _gain(customers, recommended, theirs, scale, economics.value * effect_se)
+    def gain_over(theirs: Array, ours: Array = recommended) -> Estimate:
+        return _gain(customers, ours, theirs, scale, economics.value * effect_se)
 
-    return Preview(
+    found = Preview(
         n_audience=n_audience,
         budget=settings.budget,
         expected_cost=chosen.cost,
         predicted_profit=chosen.profit,
-        best_budget=best[0],
-        best_profit=best[1],
+        best_budget=best.cost,
+        best_profit=best.profit,
         recommended={k: round(n) for k, n in zip(economics.labels, counts, strict=True)},
         single_arm=economics.labels[single],
         single_arm_cost=float(units.cost[single].sum(dtype=np.float64) / scale),
@@ -152,6 +172,7 @@ def preview(
             key: max(_earned(freer) - bare, 0) for key, freer in _without_each_rule(policy)
         },
         profit_se=gain_over(np.zeros_like(recommended)).se,
+        best_se=gain_over(np.zeros_like(recommended), at_best).se,
         n_explored=round(
             sum(
                 units.size[b.units].sum() * np.delete(b.chances, [0, b.recommended]).sum()
@@ -160,6 +181,7 @@ def preview(
             / scale
         ),
     )
+    return found, recommended
 
 
 def _at_other_budgets(policy: Policy) -> Iterator[_Planned]:

@@ -167,6 +167,18 @@ class _Estimator(BaseEstimator):
         return fit(training, self.learner, self._base()).fitted
 
 
+class BareModel(_Estimator):
+    """`UpliftModel` with no evidence, which would take a second fit."""
+
+    def __init__(
+        self, control: Any, learner: Learner = "auto", random_state: Seed = 0, cap: Cap = "auto"
+    ):
+        self.control = control
+        self.learner = learner
+        self.random_state = random_state
+        self.cap = cap
+
+
 class SLearner(_Estimator):
     """One outcome model with the arm as a feature."""
 
@@ -219,22 +231,10 @@ class XLearner(_Estimator):
         return BaseModels(self.outcome_model, self.effect_model, self.propensity_model)
 
 
-class UpliftModel(_Estimator):
+class UpliftModel(BareModel):
     """An uplift model that needs no tuning, with held-out evidence of its worth in `evidence_`."""
 
     evidence_: Evidence
-
-    def __init__(
-        self,
-        control: Any,
-        learner: Learner = "auto",
-        random_state: Seed = 0,
-        cap: Cap = "auto",
-    ):
-        self.control = control
-        self.learner = learner
-        self.random_state = random_state
-        self.cap = cap
 
     @property
     def evaluation_(self) -> Evaluation | None:

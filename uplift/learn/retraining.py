@@ -12,12 +12,12 @@ import pyarrow as pa
 from uplift.amounts import bounded
 from uplift.arrays import Array, sampled, scramble, uniform
 from uplift.estimate import Estimate
-from uplift.learn.estimators import TLearner, UpliftModel
+from uplift.learn.estimators import BareModel, TLearner, UpliftModel
 from uplift.learn.features import as_table
 from uplift.learn.training import MIN_ARM_ROWS
 from uplift.observed import cluster_codes, observe, own
 
-Model = TypeVar("Model", UpliftModel, TLearner)
+Model = TypeVar("Model", UpliftModel, BareModel, TLearner)
 
 MAX_ROWS = 2_000_000
 MAX_CELLS = 100_000_000
@@ -173,7 +173,7 @@ class Contest:
 
 
 def contest(
-    new: Callable[[], UpliftModel], live: UpliftModel, batches: list[Batch], starts: list[int]
+    new: Callable[[], BareModel], live: UpliftModel, batches: list[Batch], starts: list[int]
 ) -> Contest:
     """Test a challenger for each of `starts` on a reserved part of the newest batch."""
     reserved = uniform(batches[-1].unit, "reserved") < RESERVED

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field, model_validator
 
-from uplift.program.settings import Money, Name, Schedule, Section, Title, Zone
+from uplift.program.settings import Currency, Money, Name, Schedule, Section, Title, Zone
 
 Period = Literal["week", "month", "quarter", "year"]
 
@@ -39,6 +39,7 @@ class Portfolio(Section):
     portfolio: Title
     programs: list[Name] = Field(min_length=1, max_length=20)
     timezone: Zone = "UTC"
+    currency: Currency | None = None
     caps: list[Cap] = Field(default=[], max_length=20)
     budget: Budget | None = None
     holdout: GlobalHoldout | None = None

@@ -47,6 +47,7 @@ Title = Annotated[str, Field(max_length=60), AfterValidator(_plain_name)]
 Zone = Annotated[str, AfterValidator(_known_zone)]
 Label = Annotated[str, BeforeValidator(_label), Field(min_length=1)]
 Name = Annotated[str, Field(min_length=1)]
+Currency = Annotated[str, Field(min_length=1, max_length=8)]
 Money = Annotated[float, Field(ge=0)]
 IdMatch = Literal["exact", "folded"]
 """Folded ids match whatever their letter case and leading zeros."""
@@ -106,6 +107,7 @@ class Audience(Section):
 
 
 class Outcome(Section):
+    name: Name | None = None
     value: float = Field(default=1.0, gt=0)
     source: Name | None = None
     time: Name | None = None
@@ -206,6 +208,7 @@ class Program(Section):
     features: list[Name] = []
     control: Label
     timezone: Zone | None = None
+    currency: Currency | None = None
     cluster: Name | None = None
     match_ids: IdMatch | None = None
     history: History | None = None

@@ -61,13 +61,26 @@ def cumulative_impact(running: list[dict[str, Any]]) -> Axes:
 
 
 @chart
+def course(days: pd.DataFrame, window_days: int, binary: bool) -> Axes:
+    axes = canvas.new_axes("Days from the start", "Lift so far, per customer")
+    day, lift, low, high = ([0, *days[name]] for name in ("day", "lift", "low", "high"))
+    axes.plot(day, lift, color=BLUE, label="Realized")
+    axes.fill_between(day, low, high, color=BLUE, alpha=0.15, linewidth=0, label="95% interval")
+    if day[-1] > window_days:
+        axes.axvline(window_days, color=GREY, linestyle="--", linewidth=1, label="Window ends")
+    canvas.zero_line(axes)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.yaxis.set_major_formatter(canvas.lift_ticks(binary))
+    return axes
+
+
+@chart
 def budget_curve(preview: Preview) -> Axes:
-    axes = canvas.new_axes("Expected cost", "Expected extra profit")
+    axes = canvas.new_axes("Budget", "Expected extra profit")
     axes.plot(preview.curve["budget"], preview.curve["profit"], color=BLUE, label="Best targeting")
     points = {
         "Best budget": (preview.best_budget, preview.best_profit, "^", GREEN, 10),
         "Chosen": (preview.expected_cost, preview.predicted_profit, "o", ORANGE, 7),
-        "One arm for everyone": (preview.single_arm_cost, preview.single_arm_profit, "s", GREY, 6),
     }
     for label, (cost, profit, marker, color, size) in points.items():
         axes.plot(cost, profit, marker, color=color, markersize=size, label=label)

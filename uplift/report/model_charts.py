@@ -42,7 +42,8 @@ def shape(driver: Driver, binary: bool, is_date: bool) -> Axes:
     canvas.zero_line(axes)
     axes.xaxis.set_major_formatter(canvas.compact())
     if len(filled) <= 2:
-        axes.set_xticks(filled[:, 0].round(2))
+        ticks = filled[:, 0].round(2).tolist()
+        axes.set_xticks(ticks, ["no", "yes"] if ticks == [0, 1] else None)
     if is_date:
         axes.xaxis.set_major_locator(MaxNLocator(4))
         axes.xaxis.set_major_formatter(

@@ -15,18 +15,18 @@ class NothingToLearn(UpliftError):
 def nothing_to_learn(program: Program, some_rows: bool, notes: list[str]) -> NothingToLearn:
     lack = "too few reviewed rows on its arms" if some_rows else "no reviewed campaign"
     first = f"{program.name!r} has no [history] and {lack} to learn from."
-    return NothingToLearn(" ".join([first, *notes, "Run `uplift target` for an experiment."]))
+    return NothingToLearn(" ".join([first, *notes, "Run target for an experiment."]))
 
 
 def no_model(program: Program, changed: list[str]) -> UpliftError:
     why = f"'s {listing(changed)} changed after training" if changed else " has no model yet"
-    return UpliftError(f"{program.name!r}{why}. Run `uplift train {program.name}` first.")
+    return UpliftError(f"{program.name!r}{why}. Run train first.")
 
 
 def no_known_arm(program: Program) -> UpliftError:
     return UpliftError(
         f"The live model knows none of the arms {listing(program.treatments)}. Check their "
-        "spelling, or run `uplift target` to explore them."
+        "spelling, or run target to explore them."
     )
 
 
@@ -73,7 +73,7 @@ def dropped_arms(draft: str, arms: list[str]) -> UpliftError:
 def claimed(campaign: str) -> UpliftError:
     return UpliftError(
         f"A sender has claimed rows of {campaign!r}, so freeing its customers could contact them "
-        "twice. Cancel it without --unsent; or add --force if none of those rows went out."
+        "twice. Cancel it plainly; or as unsent with force, if none of those rows went out."
     )
 
 
@@ -89,7 +89,7 @@ def already_recorded(other: str) -> UpliftError:
 
 
 def unnamed_review() -> UpliftError:
-    return UpliftError("Name the campaign to review again, with --campaign.")
+    return UpliftError("Name the campaign to review again.")
 
 
 def null_amounts(program: Program, campaign: str) -> UpliftError:
@@ -187,3 +187,20 @@ def shared_log(first: str, second: str) -> UpliftError:
 
 def too_many_offers(arms: int, most: int) -> UpliftError:
     return UpliftError(f"A portfolio's programs may have {most} arms in all, not {arms}.")
+
+
+def which_draft(program: str, waiting: list[str], held: list[str]) -> UpliftError:
+    if waiting:
+        return UpliftError(f"Several drafts wait: {listing(waiting)}. Name the one to approve.")
+    if held:
+        return UpliftError(
+            f"No draft waits, but {listing(held)} is held. Name it to send it anyway."
+        )
+    return UpliftError(f"{program!r} has no draft that waits.")
+
+
+def named_for_later(name: str) -> UpliftError:
+    return UpliftError(
+        f"The name {name!r} is a later date, but the list would go out now. To start it then, give "
+        "that date as the time (as of); to send it now, give it another name."
+    )

@@ -2,8 +2,11 @@
 
 from uplift.decide.experiment import HOLDOUT_BOUND
 from uplift.decide.preview import Preview
+from uplift.errors import quoted
+from uplift.estimate import Estimate
 from uplift.learn.evidence.diagnostics import ArmDiagnostics
 from uplift.learn.evidence.held_out import Evidence
+from uplift.report.words import Words
 from uplift.review.verdict import amount, with_interval
 
 
@@ -11,12 +14,14 @@ def average_effect(arm: ArmDiagnostics, binary: bool) -> str:
     naive = amount(arm.naive.estimate, binary)
     if not arm.doubly_robust.estimable:
         return (
-            f"The effect of {arm.arm!r} cannot be estimated: no comparable customers got control."
+            f"The effect of {quoted(arm.arm)} cannot be estimated: no comparable customers "
+            "got control."
         )
     among = " among comparable customers" if arm.warning else ""
     confounded = abs(arm.naive.estimate - arm.doubly_robust.estimate) > 2 * arm.doubly_robust.se
     return (
-        f"The average effect of {arm.arm!r}{among} is {with_interval(arm.doubly_robust, binary)}."
+        f"The average effect of {quoted(arm.arm)}{among} is "
+        f"{with_interval(arm.doubly_robust, binary)}."
         + (f" The raw difference, {naive}, reflects who was chosen for it." if confounded else "")
     )
 
@@ -36,31 +41,41 @@ def ranking(evidence: Evidence) -> str:
     )
 
 
-def plan(preview: Preview) -> list[str]:
-    arms = ", ".join(f"{arm!r} for {n:,}" for arm, n in list(preview.recommended.items())[1:] if n)
-    who = f"recommends {arms}" if arms else "recommends no contact for any"
+def plan(preview: Preview, words: Words) -> list[str]:
+    money, offers = words.money, list(preview.recommended.items())[1:]
+    arms = ", ".join(f"{quoted(arm)} for {n:,}" for arm, n in offers if n)
+    within = "" if preview.budget is None else f"With a budget of {money(preview.budget)}, "
+    profit = Estimate.normal(preview.predicted_profit, preview.profit_se)
     lines = [
-        f"The policy {who} of {preview.n_audience:,} eligible customers. After holdout and "
-        "exploration: expected cost "
-        f"{preview.expected_cost:,.0f}, expected extra profit {preview.predicted_profit:,.0f}."
+        f"{within}{'the' if within else 'The'} policy recommends {arms or 'no contact for any'} of "
+        f"{preview.n_audience:,} eligible customers: expected cost {money(preview.expected_cost)}, "
+        f"expected extra profit {words.ranged(profit) if arms else money(profit.estimate)}."
     ]
-    gain = preview.best_profit - preview.predicted_profit
-    if preview.budget is not None and gain > 0.01 * abs(preview.best_profit):
+    if (price := preview.experiment_price) is not None:
         lines.append(
-            f"The best budget is {preview.best_budget:,.0f}, for {preview.best_profit:,.0f}."
+            f"The policy alone would earn {money(preview.policy_profit)}. The experiment, "
+            "which holds "
+            f"out {preview.power.n_holdout:,} and explores {preview.n_explored:,}, costs "
+            f"{money(price)}."
+        )
+    if not preview.pays:
+        lines.append("No budget is expected to earn anything, so run it only to learn.")
+    elif preview.wants_more:
+        lines.append(
+            f"The best budget is {money(preview.best_budget)}, for {money(preview.best_profit)}."
         )
     else:
-        lines.append(f"The best budget is {preview.best_budget:,.0f}; more would not earn more.")
+        lines.append(f"The best budget is {money(preview.best_budget)}; more would not earn more.")
     lines.append(
-        f"The best single arm for everyone, {preview.single_arm!r} with no holdout or limits, "
-        f"would cost {preview.single_arm_cost:,.0f} for an extra profit of "
-        f"{preview.single_arm_profit:,.0f}."
+        f"With no experiment either, and no limits, {quoted(preview.single_arm)} for "
+        "everyone would "
+        f"cost {money(preview.single_arm_cost)} and earn {money(preview.single_arm_profit)}."
     )
     lines += [
-        f"The rule {key} costs {cost:,.0f} in profit." for key, cost in preview.rule_costs.items()
+        f"The rule {key} costs {money(cost)} in profit." for key, cost in preview.rule_costs.items()
     ]
     lines += [
-        f"Over the baseline {name!r}, the policy is expected to earn {gain:+,.0f}."
+        f"Over the baseline {quoted(name)}, the policy is expected to earn {words.ranged(gain)}."
         for name, gain in preview.baselines.items()
     ]
     return lines

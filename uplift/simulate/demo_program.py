@@ -32,12 +32,14 @@ def demo_program(name: str, budget: float | None) -> Program:
             "features": FEATURES,
             "control": "none",
             "timezone": "UTC",
+            "currency": "$",
             "history": {"source": f"{DEMO_SCHEMA}.coupon_tests", "arm": "arm", "outcome": "bought"},
             "audience": {
                 "source": f"{DEMO_SCHEMA}.customers",
                 "exclude": f"{DEMO_SCHEMA}.opt_outs",
             },
             "outcome": {
+                "name": "purchases",
                 "value": 4.5,
                 "source": f"{DEMO_SCHEMA}.orders",
                 "time": "ordered_at",

@@ -1,9 +1,9 @@
 """An uplift tree's rules as words and as SQL over the user's own columns."""
 
 from collections.abc import Mapping
-from datetime import UTC, datetime
 
 from uplift.learn.evidence.rules import Condition
+from uplift.report import words
 from uplift_db.postgres.sql import literal
 from uplift_db.sources.catalog import Column
 
@@ -14,7 +14,9 @@ def where_clause(conditions: list[Condition], columns: Mapping[str, Column]) -> 
 
 
 def description(conditions: list[Condition], columns: Mapping[str, Column]) -> str:
-    return "; ".join(_words(c, columns[c.feature]) for c in conditions) or "everyone"
+    return (
+        "; ".join(words.condition(c, _kind(columns[c.feature])) for c in conditions) or "everyone"
+    )
 
 
 def _sql(condition: Condition, column: Column) -> str:
@@ -31,20 +33,5 @@ def _sql(condition: Condition, column: Column) -> str:
     return f"coalesce({subject} {operator} {compared}, {str(condition.nulls).lower()})"
 
 
-def _words(condition: Condition, column: Column) -> str:
-    name, value, first = condition.feature, condition.value, condition.operator in ("<", "in")
-    if value is None:
-        return f"{name} is {'empty' if condition.nulls else 'filled in'}"
-    if isinstance(value, list):
-        text = f"is {'' if first else 'not '}{' or '.join(value)}"
-    elif column.kind == "boolean":
-        text = f"is {'false' if first else 'true'}"
-    elif column.is_date:
-        text = (
-            f"{'before' if first else 'from'} {datetime.fromtimestamp(value * 86400, UTC):%Y-%m-%d}"
-        )
-    elif column.kind == "integer" and value % 1:
-        text = f"at most {value // 1:,.0f}" if first else f"at least {value // 1 + 1:,.0f}"
-    else:
-        text = f"{'under' if first else 'at least'} {value:,g}"
-    return f"{name} {text}{' (or empty)' if condition.nulls and condition.seen_null else ''}"
+def _kind(column: Column) -> words.Kind:
+    return "date" if column.is_date else "integer" if column.kind == "integer" else "number"

@@ -50,3 +50,7 @@ def latest_outlook(connection: Connection, program: str) -> StoredOutlook | None
     )
     row = connection.execute(made.order_by(sa.desc("plans"), sa.desc("made_at")).limit(1)).first()
     return StoredOutlook(row.payload, row.made_at) if row else None
+
+
+def last_scored(connection: Connection, program: str) -> datetime | None:
+    return connection.scalar(sa.select(score_runs.c.scored_at).filter_by(program=program))

@@ -152,6 +152,7 @@ portfolio_impact = _table(
     figure="incremental_outcome outcome_low outcome_high cost "
     "incremental_profit profit_low profit_high",
 )
+notices = _table("_notices", text="name subject message")
 outbox = _table(
     "_outbox",
     uuid="event_id flow_run_id",

@@ -10,7 +10,7 @@ from uplift_db.database import Connection
 _ORDER = {
     "campaigns": "starts_at",
     "follow_ups": "arm",
-    "review_outcomes": "starts_at, outcome",
+    "_later": "arm",
     "impact": "program",
     "models": "model_id",
     "reviews": "starts_at, reviewed_at",
@@ -22,7 +22,7 @@ _ORDER = {
 View = Literal[
     "campaigns",
     "follow_ups",
-    "review_outcomes",
+    "_later",
     "impact",
     "models",
     "reviews",

@@ -52,11 +52,13 @@ def upgrade(json: Json = False) -> None:
 
 @db.command()
 def stop(json: Json = False) -> None:
-    """Stop the embedded server; it starts again on demand."""
+    """Stop the embedded Postgres and the commands' Prefect server; they start again on demand."""
     from uplift_db.postgres import embedded
     from uplift_db.settings import home
+    from uplift_flows.orchestration import background
 
     with working(json):
+        background.stop()
         stopped = embedded.stop(home())
     line = "The embedded server is stopped." if stopped else "No embedded server was running."
     other = (

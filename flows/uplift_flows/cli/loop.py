@@ -75,7 +75,13 @@ def cycle(program: Program, as_of: AsOf = None, json: Json = False) -> None:
 
 
 @app.command()
-def approve(program: Program, campaign: Campaign, json: Json = False) -> None:
+def approve(
+    program: Program,
+    campaign: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Default: the one draft.")
+    ] = None,
+    json: Json = False,
+) -> None:
     """Publish a draft, or a campaign that is held."""
     run_flow("approve", json, program, campaign=campaign)
 

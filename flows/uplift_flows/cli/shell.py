@@ -90,13 +90,12 @@ def start_prefect(progress: Callable[[str], None]) -> None:
 
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     prefect_settings.configure()
-    if server := local_server.temporary():
-        progress("start a temporary Prefect server (`uplift serve` keeps one running)")
+    server = local_server.in_background()
 
     from uplift_flows.orchestration import runtime
 
     if server:
-        server.wait()
+        local_server.wait_for(*server)
     runtime.on_stage.set(progress)
     runtime.check_server()
 

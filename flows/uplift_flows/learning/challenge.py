@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from uplift.errors import UpliftError
-from uplift.learn.estimators import UpliftModel
+from uplift.learn.estimators import BareModel, UpliftModel
 from uplift.learn.retraining import contest
 from uplift_db.store.models import StoredModel
 from uplift_flows.context import Context
@@ -20,7 +20,7 @@ class Challenge:
 
 def challenge(
     context: Context,
-    new: Callable[[], UpliftModel],
+    new: Callable[[], BareModel],
     data: Gathered,
     live: StoredModel,
     comparable: bool,

@@ -36,13 +36,17 @@ def check_pool(name: str) -> None:
 
 
 def register(
-    flow: Flow[Any, Any], program: Program | Portfolio, version: int, work_pool: str | None
+    flow: Flow[Any, Any],
+    program: Program | Portfolio,
+    version: int,
+    work_pool: str | None,
+    opening: str,
 ) -> UUID:
     """Create the deployment, or bring what the program file owns of it up to date."""
     name = program.name
     try:
         with get_client(sync_client=True) as client:
-            return _register(client, flow, program, version, work_pool)
+            return _register(client, flow, program, version, work_pool, opening)
     except httpx.HTTPStatusError as error:
         said = error.response.text[:300]
         raise UpliftError(f"Prefect refused the deployment {flow.name}/{name}: {said}") from None
@@ -54,12 +58,16 @@ def _register(
     program: Program | Portfolio,
     version: int,
     work_pool: str | None,
+    opening: str,
 ) -> UUID:
     schema = flow.parameters.model_dump_for_openapi()
+    for field in schema["properties"].values():
+        # The form would ask whether to give "None". Prefect still takes one, as the default.
+        field |= field.pop("anyOf", [{}])[0]
     schema["properties"]["program"] |= {"enum": [program.name]}
     owned: dict[str, Any] = {
         "version": str(version),
-        "description": f"{(flow.description or '').splitlines()[0]}\n\n{_OWNED}",
+        "description": f"{(flow.description or '').splitlines()[0]}\n\n{opening}\n\n{_OWNED}",
         "entrypoint": f"{flow.fn.__module__}.{flow.fn.__name__}",
         "parameter_openapi_schema": schema,
     }

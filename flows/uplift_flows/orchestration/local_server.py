@@ -1,6 +1,5 @@
-"""Starting a Prefect server on loopback, for `serve` or for one command."""
+"""Starting a Prefect server on loopback: for `serve`, or in the background for commands."""
 
-import atexit
 import os
 import subprocess
 import sys
@@ -8,10 +7,11 @@ import time
 from contextlib import suppress
 
 import httpx
+import psutil
 
 from uplift.errors import UpliftError
 from uplift_db.postgres.embedded import free_port
-from uplift_flows.orchestration import prefect_settings
+from uplift_flows.orchestration import background, prefect_settings
 
 _START_SECONDS = 180
 
@@ -19,12 +19,12 @@ _START_SECONDS = 180
 class LocalServer:
     """It takes a while to start; the caller may load Prefect before it `wait`s."""
 
-    def __init__(self, port: int = 0, temporary: bool = False) -> None:
+    def __init__(self, port: int = 0, in_background: bool = False) -> None:
         folder, port = prefect_settings.folder(), free_port(port)
         self.url = f"http://127.0.0.1:{port}"
-        self.log = folder / ("temporary.log" if temporary else "server.log")
+        self.log = folder / ("background.log" if in_background else "server.log")
         settings = {
-            "PREFECT_SERVER_UI_ENABLED": str(not temporary),
+            "PREFECT_SERVER_UI_ENABLED": str(not in_background),
             "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(folder / "ui"),
             "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
             "PREFECT_SERVER_CORS_ALLOWED_ORIGINS": self.url,
@@ -34,33 +34,45 @@ class LocalServer:
         command = [sys.executable, "-m", f"{__package__}.server_process", str(port)]
         with self.log.open("wb") as log:
             self.process = subprocess.Popen(
-                [*command, "--temporary"] if temporary else command,
+                [*command, "--background"] if in_background else command,
                 env=os.environ | settings,
-                stdin=subprocess.PIPE,
+                stdin=subprocess.DEVNULL if in_background else subprocess.PIPE,
                 stdout=log,
                 stderr=log,
+                cwd=folder,
                 # Ctrl-C is for its parent, whose runs still have their states to report.
                 start_new_session=True,
             )
 
     def wait(self) -> None:
-        deadline = time.monotonic() + _START_SECONDS
-        with httpx.Client(trust_env=False) as client:
-            while self.process.poll() is None and time.monotonic() < deadline:
-                with suppress(httpx.TransportError):
-                    if client.get(f"{self.url}/api/health").is_success:
-                        return
-                time.sleep(0.1)
-        raise UpliftError(f"The Prefect server did not start; see {self.log}.")
+        wait_for(f"{self.url}/api", psutil.Process(self.process.pid))
 
     def stop(self) -> None:
         self.process.communicate()
 
 
-def temporary() -> LocalServer | None:
-    """One for the rest of this process, unless there is a server to use."""
+def wait_for(url: str, process: psutil.Process) -> None:
+    deadline = time.monotonic() + _START_SECONDS
+    with httpx.Client(trust_env=False) as client, suppress(psutil.NoSuchProcess):
+        while process.status() != "zombie" and time.monotonic() < deadline:
+            with suppress(httpx.TransportError):
+                if client.get(f"{url}/health").is_success:
+                    return
+            time.sleep(0.1)
+    raise UpliftError(
+        f"The Prefect server did not start; see its log in {prefect_settings.folder()}."
+    )
+
+
+def in_background() -> tuple[str, psutil.Process] | None:
+    """Unless there is a server to use: the one that commands share, started if need be."""
     if os.environ.get("PREFECT_API_URL"):
         return None
-    server = LocalServer(temporary=True)
-    atexit.register(server.stop)
-    return server
+    with background.lock():
+        background.enter()
+        if not (found := prefect_settings.running_server(background.STATE)):
+            server = LocalServer(in_background=True)
+            found = f"{server.url}/api", psutil.Process(server.process.pid)
+            prefect_settings.announce(found[0], server.process.pid, background.STATE)
+    prefect_settings.use(found[0])
+    return found

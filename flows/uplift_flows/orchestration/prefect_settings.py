@@ -13,7 +13,7 @@ from uplift_db.settings import home, write_private
 
 
 def configure() -> None:
-    """`PREFECT_API_URL`, else a running `uplift serve`, else a temporary server."""
+    """`PREFECT_API_URL`, else a running `uplift serve`, else one in the background."""
     os.environ.update(PREFECT_SERVER_ANALYTICS_ENABLED="false", DO_NOT_TRACK="1")
     os.environ.setdefault("PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY", "false")
     # A proxy cannot reach this machine's loopback, and must not see the password.
@@ -57,14 +57,14 @@ def password_file() -> Path:
     return path
 
 
-def announce(url: str, pid: int) -> None:
+def announce(url: str, pid: int, file: str = "server.json") -> None:
     state = {"url": url, "pid": pid, "started": psutil.Process(pid).create_time()}
-    write_private(folder() / "server.json", json.dumps(state))
+    write_private(folder() / file, json.dumps(state))
 
 
-def running_server() -> tuple[str, psutil.Process] | None:
+def running_server(file: str = "server.json") -> tuple[str, psutil.Process] | None:
     try:
-        state = json.loads((folder() / "server.json").read_text())
+        state = json.loads((folder() / file).read_text())
         process = psutil.Process(state["pid"])
         alive = abs(process.create_time() - state["started"]) < 2 and process.status() != "zombie"
     except (OSError, psutil.Error):

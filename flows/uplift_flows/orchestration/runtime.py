@@ -1,6 +1,5 @@
 """Running a step inside a Prefect flow: tasks, retries, logs, artifacts and events."""
 
-import base64
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -25,8 +24,10 @@ from slugify import slugify
 from uplift.errors import Interrupted, UpliftError, disk_errors
 from uplift.events import Event
 from uplift.jsonable import jsonable
+from uplift.report import markdown
 from uplift.report.results.summary import Result, Summary
 from uplift_db.database import Database
+from uplift_db.store import notices
 from uplift_flows.context import Context
 from uplift_flows.orchestration import local_server
 from uplift_flows.orchestration.deployments import TAG
@@ -36,6 +37,8 @@ from uplift_flows.orchestration.schedules import ticks
 P = ParamSpec("P")
 T = TypeVar("T")
 RETRY_SECONDS = (1, 4, 15)
+_UNATTENDED = ("cycle", "review")
+"""The flows that run on a schedule. Their failure stays in the report until they next succeed."""
 on_stage: ContextVar[Callable[[str], None] | None] = ContextVar("on_stage", default=None)
 """Told the name of each stage as it starts, so that a command can show progress."""
 
@@ -56,9 +59,9 @@ def check_server() -> None:
 
 class _Flow(Flow[P, dict[str, Any]]):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        # Prefect would start one too, but its own outlives a process that is killed.
-        if server := local_server.temporary():
-            server.wait()
+        # Prefect would start one too, but anew for each process, and it outlives a kill.
+        if server := local_server.in_background():
+            local_server.wait_for(*server)
         return super().__call__(*args, **kwargs)
 
 
@@ -96,7 +99,14 @@ def execute(name: str, program: str, step: Callable[[Context], Result]) -> dict[
         with disk_errors():
             return step(Context(Database.from_environment(), stage, flow_run.id, ticks)).summary()
 
-    key = "-".join(filter(None, ["uplift", slugify(program), name]))
+    def conclude(summary: Summary, *events: Event) -> None:
+        named = f"{title}: {summary.outcome}" if summary.outcome else title
+        _announce(program, name, *events)
+        key = "-".join(filter(None, ["uplift", slugify(program), name]))
+        create_markdown_artifact(markdown.of_summary(named, summary), key, f"Summary of {name}")
+        with get_client(sync_client=True) as client:
+            client.set_flow_run_name(UUID(flow_run.id), named[:200])
+
     try:
         summary = _task(
             title,
@@ -108,18 +118,14 @@ def execute(name: str, program: str, step: Callable[[Context], Result]) -> dict[
     except Exception as error:
         cause = str(error) if isinstance(error, UpliftError) else "See its logs."
         failed = Event("run.failed", program, f"{title} failed. {cause}", {"flow": name})
-        _announce(failed)
-        create_markdown_artifact(
-            markdown(title, Summary(lines=[failed.message])), key, f"Summary of {name}"
-        )
+        conclude(Summary(lines=[failed.message], outcome="failed"), failed)
         raise
-    _announce()
     logger = get_run_logger()
     for line in summary.lines:
         logger.info("%s", line)
     for warning in summary.warnings:
         logger.warning("%s", warning)
-    create_markdown_artifact(markdown(title, summary), key, f"Summary of {name}")
+    conclude(summary)
     update_progress_artifact(progress, 100.0, title)
     document: dict[str, Any] = jsonable(summary.document())
     return document
@@ -135,32 +141,21 @@ def _refuse_other_program(program: str) -> None:
         )
 
 
-def _announce(*events: Event) -> None:
+def _announce(program: str, name: str, *events: Event) -> None:
     """Relay the outbox. What cannot be relayed now stays there for the next run, or `serve`."""
     with suppress(UpliftError, httpx.HTTPError):
         try:
             context = Context(Database.from_environment(), flow_run_id=flow_run.id)
             context.emit(*events)
+            if name in _UNATTENDED:
+                with context.database.begin() as connection:
+                    notices.put(
+                        connection, program, f"run {name}", events[0].message if events else None
+                    )
         except UpliftError:  # With no store, there is no outbox.
             send_directly(events, flow_run.id)
             raise
         relay(context.database)
-
-
-def markdown(title: str, result: Summary) -> str:
-    parts = [f"# {_escape(title)}", *map(_escape, result.lines)]
-    parts += [f"**Note:** {_escape(warning)}" for warning in result.warnings]
-    if result.charts:
-        from uplift.canvas import as_png
-
-        # Prefect shows PNG data, but not inline SVG.
-        images = (base64.b64encode(as_png(draw())).decode() for draw in result.charts[-3:])
-        parts += [f"![chart](data:image/png;base64,{image})" for image in images]
-    return "\n\n".join(parts)
-
-
-def _escape(text: str) -> str:
-    return re.sub(r"[\\`*_\[\]<>&|~#!]", lambda found: f"&#{ord(found[0])};", text)
 
 
 def _task(title: str, work: Callable[[], T], **options: Any) -> T:

@@ -53,6 +53,7 @@ class Scores:
     uplift: Array
     sample_codes: Array
     sample_uplift: Array
+    sample_key: Array
     conditions: Array | None = None
     """The bits of `uplift.decide.conditions`, where the program has any."""
     sides: Array | None = None
@@ -90,7 +91,7 @@ class Scores:
             key if all(getattr(part, name) is part.key for part in parts) else whole(name)
             for name in ("folded", "unit")
         )
-        samples = whole("sample_codes", 1), whole("sample_uplift")
+        samples = whole("sample_codes", 1), whole("sample_uplift"), whole("sample_key")
         optional = (
             None if getattr(parts[0], name) is None else whole(name)
             for name in ("conditions", "sides", "side")
@@ -111,6 +112,7 @@ class Scorer:
     surprised: bool = False
     shares: Mapping[str, Share] = field(default_factory=dict)
     side_models: Mapping[str, Fitted] = field(default_factory=dict)
+    basis: str | None = None
 
     @classmethod
     def live(cls, context: Context, program: Program, required: bool = True) -> "Scorer":
@@ -136,6 +138,7 @@ class Scorer:
             series.surprised(past),
             shares if program.outcome.days_followed else {},
             archive.loads(stored.side_effects) if stored.side_effects else {},
+            series.basis(context.applied(program.name).version, stored.model_id, past),
         )
 
     @property
@@ -250,7 +253,7 @@ class Scorer:
         n = len(shard)
         baseline = np.full(n, np.nan, np.float32)
         uplift = np.full((n, len(self.labels) - 1), np.nan, np.float32)
-        codes, sample = np.zeros((0, 0)), np.zeros((0, 0))
+        codes, sample, rows = np.zeros((0, 0)), np.zeros((0, 0)), np.zeros(0, np.intp)
         if self.model and pool:
             prediction, rows = (
                 pool.predict(shard.features),
@@ -273,7 +276,9 @@ class Scorer:
         conditions = (
             shard.array("conditions").copy() if "conditions" in shard.about.column_names else None
         )
-        scores = Scores(ids, key, folded, unit, baseline, uplift, codes, sample, conditions)
+        scores = Scores(
+            ids, key, folded, unit, baseline, uplift, codes, sample, key[rows], conditions
+        )
         if self.program.side_effects:
             side_models = SideModels(self.program, self.labels, self.side_models)
             effects = side_models.effects(shard.features)

@@ -18,9 +18,10 @@ from uplift_flows.portfolio.lists import held_out, refuse_if_over
 
 
 def approve(
-    context: Context, name: str, campaign: str
+    context: Context, name: str, campaign: str | None = None
 ) -> Approved | HeldAtApproval | AlreadyApproved:
     latest, state, past = context.program(name), context.state(name), context.campaigns(name)
+    campaign = (campaign or "").strip() or _only_draft(name, past)
     draft = context.campaign(name, campaign)
     if draft.state in (State.PUBLISHED, State.REVIEWED):
         return AlreadyApproved(draft, _reopen(context, draft))
@@ -74,6 +75,14 @@ def approve(
         campaigns.save(connection, result.campaign)
         outbox.add(connection, result.events(), context.lineage)
     return result
+
+
+def _only_draft(program: str, past: list[Campaign]) -> str:
+    """A held one must be named, so that nobody overrides a hold unawares."""
+    waiting = [c.name for c in past if c.state is State.DRAFT and not c.held]
+    if len(waiting) != 1:
+        raise refusals.which_draft(program, waiting, [c.name for c in past if c.held])
+    return waiting[0]
 
 
 def _refuse_if_overtaken(

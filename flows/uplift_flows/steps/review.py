@@ -19,7 +19,7 @@ from uplift.report.results.reviews import (
     Unreviewable,
 )
 from uplift.review.conclude import conclude
-from uplift_db.store import campaigns, chunks, frozen, outbox, retention, reviews, views
+from uplift_db.store import campaigns, chunks, frozen, notices, outbox, retention, reviews, views
 from uplift_flows.context import Context
 from uplift_flows.reviewing.observe import Observation, Observer, program_for_review
 
@@ -59,6 +59,14 @@ def review(
             outcomes.append(failed := Unreviewable(each, str(error)))
             context.emit(*failed.events())
     outcomes += _follow_ups(context, latest, moment)
+    with context.database.begin() as connection:
+        for outcome in outcomes:
+            said = (
+                []
+                if isinstance(outcome, Concluded)
+                else Reviewed(name, [outcome]).summary().warnings
+            )
+            notices.put(connection, name, f"review {outcome.campaign.name}", " ".join(said))
     faults = [outcome for outcome in outcomes if isinstance(outcome, Unreviewable)]
     if faults and strict and not any(isinstance(outcome, Concluded) for outcome in outcomes):
         raise UpliftError(faults[0].sentence)
@@ -157,6 +165,8 @@ def _conclude(
             connection, current, found.review, found.maybe_unsent, context.lineage
         )
         campaigns.save(connection, reviewed := current.review(finding))
-        result = Concluded(reviewed, views.review(connection, reviewed), found.review, named)
+        result = Concluded(
+            reviewed, views.review(connection, reviewed), found.review, named, program.currency
+        )
         outbox.add(connection, result.events(), context.lineage)
     return [result]

@@ -45,7 +45,9 @@ def _score(context: Context, scorer: Scorer, state: programs.ProgramState) -> Sc
         raise refusals.no_known_arm(program)
     now = context.database.now()
     today = Dates(now, now, now, now)
-    wave = series.next_wave(context.campaigns(name), program.campaign.waves, today)
+    past, settings = context.campaigns(name), program.campaign
+    wave = series.next_wave(past, settings.waves, today)
+    settings = series.cautious(settings) if series.unconfirmed(past) else settings
     with context.database.begin() as connection:
         governing = portfolios.of_program(connection, name)
         shared = Ledger.read(context, governing).shared([today]) if governing else None
@@ -59,7 +61,7 @@ def _score(context: Context, scorer: Scorer, state: programs.ProgramState) -> Sc
             eligibility = Eligibility(program, rule, wave, opted_out, Keys([]), shared)
             eligible = eligibility.reasons(scores.ids, scores.unit) == Reason.ELIGIBLE
             eligible[eligible] = ~Ids(scores.key[eligible], scores.folded[eligible]).seconds(rule)
-            ahead = outlook(scorer, program.campaign, scores, eligible)
+            ahead = outlook(scorer, settings, scores, eligible)
         cautions = scorer.cautions(ahead.drift)
         programs.lock(connection, name)
         programs.refuse_if_erased_since(connection, name, state)
@@ -67,4 +69,12 @@ def _score(context: Context, scorer: Scorer, state: programs.ProgramState) -> Sc
             connection, run_id, name, model_id, scorer.labels, archive.dumps(ahead)
         )
         outbox.add(connection, cautions.events(), context.lineage)
-    return Scored(name, model_id, len(scores), model.fitted_.binary, ahead.preview, cautions)
+    return Scored(
+        program,
+        model_id,
+        len(scores),
+        model.fitted_.binary,
+        ahead.preview,
+        cautions,
+        series.busy_until(past, settings.waves, now),
+    )

@@ -20,7 +20,8 @@ def status(context: Context, name: str | None = None) -> Status:
         )
     now = context.database.now()
     return Status(
-        [_status(context, each, now) for each in names], [standing(context, each) for each in every]
+        [program_status(context, each, now) for each in names],
+        [standing(context, each) for each in every],
     )
 
 
@@ -33,7 +34,7 @@ def standing(context: Context, applied: portfolios.AppliedPortfolio) -> Standing
     return Standing(portfolio, applied.version, spent, impact)
 
 
-def _status(context: Context, name: str, now: datetime) -> ProgramStatus:
+def program_status(context: Context, name: str, now: datetime) -> ProgramStatus:
     with context.database.reading() as connection:
         applied, past = programs.get(connection, name), campaigns.of_program(connection, name)
         return ProgramStatus(

@@ -6,7 +6,7 @@ from functools import partial
 from uplift import archive
 from uplift.campaign import series
 from uplift.campaign.lifecycle import Campaign
-from uplift.learn.estimators import UpliftModel
+from uplift.learn.estimators import BareModel, UpliftModel
 from uplift.learn.follow_up import history_shares
 from uplift.learn.retraining import fit_batches, learnable_arms
 from uplift.learn.side_effects import fit_side_effects
@@ -46,15 +46,15 @@ def train(
         raise refusals.nothing_to_learn(program, bool(data.batches), data.notes)
 
     new, tested = (
-        partial(UpliftModel, program.control, program.model.learner, cap=program.outcome.cap),
+        UpliftModel(program.control, program.model.learner, cap=program.outcome.cap),
         Challenge(),
     )
     if live:
         comparable = trains_alike(context.trained_for(name, live.program_version), program)
-        tested = challenge(context, new, data, live, comparable, retracted)
-    model = context.stage(
-        "fit and evaluate", lambda: fit_batches(new(), data.batches, tested.since)
-    )
+        tested = challenge(
+            context, partial(BareModel, **new.get_params()), data, live, comparable, retracted
+        )
+    model = context.stage("fit and evaluate", lambda: fit_batches(new, data.batches, tested.since))
     sides, side_notes = fit_side_effects(program, data.batches)
     shares = history_shares(model, data.followed, program.outcome) if data.followed else {}
     shift = data.campaigns[tested.since] if tested.since else None

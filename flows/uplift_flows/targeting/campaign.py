@@ -14,9 +14,9 @@ from uplift.campaign.eligibility import Reason
 from uplift.campaign.lifecycle import Campaign, Origin, State
 from uplift.decide.assign import Decisions
 from uplift.observed import own
-from uplift.report.results.campaigns import Made, NobodyChosen, Targeted
+from uplift.report.results.campaigns import OPT_OUTS_UNMATCHED, Made, NobodyChosen, Targeted
 from uplift_db.database import Connection, clock
-from uplift_db.store import campaigns, lists, retention
+from uplift_db.store import campaigns, lists, notices, retention
 from uplift_flows.context import Context
 from uplift_flows.portfolio.ledger import Ledger
 from uplift_flows.scoring.outlook import outlook
@@ -79,7 +79,7 @@ def settle(
         request.state,
         archive.dumps(ahead),
         archive.dumps(proposal.inputs),
-        lambda connection: _tidy(connection, proposal, campaign),
+        lambda connection: _tidy(connection, proposal, made),
     )
 
 
@@ -120,9 +120,11 @@ def _campaign(
     return replace(draft.approve(dates), rehearsal=dates.send_until <= context.database.now())
 
 
-def _tidy(connection: Connection, proposal: Proposal, campaign: Campaign) -> None:
+def _tidy(connection: Connection, proposal: Proposal, made: Made) -> None:
     """What else changes with a new campaign, in its transaction."""
-    name = campaign.program
+    campaign, name = made.campaign, made.campaign.program
+    if made.opt_outs_unmatched:
+        notices.put(connection, name, f"list {campaign.name}", OPT_OUTS_UNMATCHED)
     lists.track(connection, name, campaign.program_version, proposal.opt_outs, not campaign.held)
     for other in campaigns.of_program(connection, name):
         if other.held and other.wave == campaign.wave and other.campaign_id < campaign.campaign_id:

@@ -1,6 +1,7 @@
 """What a campaign is asked to be, before any customer is read."""
 
 import math
+import re
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -47,7 +48,11 @@ class Request:
         state, past = context.state(program_name), context.campaigns(program_name)
         if series.unconfirmed(past):
             settings = series.cautious(settings)
-        return cls(program, applied.version, name, moment, settings, past, state)
+        request = cls(program, applied.version, name, moment, settings, past, state)
+        dated = re.fullmatch(r"\d{4}-\d\d-\d\d", name) and not (as_of or request.existing)
+        if dated and name > default_name(request.starts_at, program):
+            raise refusals.named_for_later(name)
+        return request
 
     @property
     def existing(self) -> Campaign | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from uplift.arrays import Array, evenly_spaced
+from uplift.errors import quoted
 from uplift.estimate import Estimate, effective_size, total_se
 from uplift.learn.effects.candidates import Nuisances
 from uplift.learn.features import CELLS, Number
@@ -59,7 +60,7 @@ class ArmDiagnostics:
             return None
         apart = f", set apart most by {self.overlap_feature!r}" if self.overlap_feature else ""
         return (
-            f"Poor overlap for {self.arm!r}: {self.share_without_overlap:.0%} of rows "
+            f"Poor overlap for {quoted(self.arm)}: {self.share_without_overlap:.0%} of rows "
             f"({self.n_without_overlap:,}{apart}) always or never got it, or nearly so. They are "
             "left out of the average effect, and predictions for customers like them are guesses."
         )
@@ -71,7 +72,7 @@ class ArmDiagnostics:
         if worst.after < max(0.2, 6 * chance):
             return None
         return (
-            f"Even after weighting, those who got {self.arm!r} differ from control in "
+            f"Even after weighting, those who got {quoted(self.arm)} differ from control in "
             f"{worst.feature!r}. If the arms were declared random, or their probabilities "
             "logged, that is probably wrong."
         )

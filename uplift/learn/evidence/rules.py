@@ -1,6 +1,6 @@
 """An uplift tree: a few readable rules, grown on some rows and measured on others."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -26,6 +26,8 @@ class Condition:
     """Whether NULL meets the condition."""
     seen_null: bool = True
     """Whether the rows that it was grown on had any."""
+    yes_no: bool = False
+    """Whether the feature is only ever 0 or 1."""
 
     def holds(self, table: pa.Table) -> Array:
         column = table[self.feature]
@@ -110,6 +112,29 @@ def grow_rules(
     ]
 
 
+@dataclass(frozen=True)
+class Leaning:
+    """The one condition that best tells who gets an arm, and the share who do, with it and not."""
+
+    condition: Condition
+    with_it: float
+    without: float
+
+
+def leaning(features: list[Feature], codes: Array, chosen: Array) -> Leaning | None:
+    values, smallest = chosen - chosen.mean(), max(0.02 * len(chosen), 20)
+    splits = (_split(j, each, codes[j], values, smallest) for j, each in enumerate(features))
+    best = max(filter(None, splits), key=lambda split: split.gain, default=None)
+    if best is None or best.gain <= max(0.05, 20 / len(values)) * (values @ values):
+        return None
+    left = best.left[codes[best.feature]]
+    if left.all() or not left.any():
+        return None
+    sides = zip(best.sides, (left, ~left), strict=True)
+    found = (Leaning(side, chosen[rows].mean(), chosen[~rows].mean()) for side, rows in sides)
+    return max(found, key=lambda each: each.with_it)
+
+
 def _needed(conditions: list[Condition]) -> list[Condition]:
     """Less each bound that a later, tighter one implies."""
     return [
@@ -153,7 +178,11 @@ def _split(j: int, feature: Feature, codes: Array, values: Array, smallest: floa
         return _Split(best[0], j, np.arange(CELLS) == 0, _sides(feature.name, None, left, size))
     threshold = _round_between(*feature.values()[[below[-1] + 1, above[0] + 1]])
     left[1:] = feature.values()[1:] < threshold
-    return _Split(best[0], j, left, _sides(feature.name, threshold, left, size))
+    yes_no = (feature.low, feature.high) == (0, 1) and len(below) + len(above) == 2
+    under, over = (
+        replace(side, yes_no=yes_no) for side in _sides(feature.name, threshold, left, size)
+    )
+    return _Split(best[0], j, left, (under, over))
 
 
 def _sides(

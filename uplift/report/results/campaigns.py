@@ -1,6 +1,5 @@
 """Making a campaign: `target` and `record`."""
 
-import shlex
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -12,6 +11,7 @@ from uplift.events import Event
 from uplift.program.settings import Program
 from uplift.report.results.cautions import Cautions
 from uplift.report.results.summary import Summary, local
+from uplift.report.words import Words
 
 LEFT_OUT = {
     Reason.OPTED_OUT: "excluded",
@@ -21,6 +21,10 @@ LEFT_OUT = {
     Reason.CAPPED: "at a contact cap",
     Reason.SECOND_ID: "listed under another spelling of their id",
 }
+OPT_OUTS_UNMATCHED = (
+    "No opt-out is in the audience. Unless the audience already leaves them out, the two spell ids "
+    "differently: cancel this campaign."
+)
 _PUBLIC = (
     "program program_version model_id status starts_at ends_at n_audience n_to_send contact_cost "
     "expected_cost predicted_profit held_reason rehearsal"
@@ -53,25 +57,21 @@ class Made:
             )
         if any(self.left_out.values()):
             summary.lines.append(f"Left out: {_left_out(self.left_out)}.")
-        name = shlex.quote(campaign.name)
-        approve = f"`uplift approve {shlex.quote(campaign.program)} --campaign {name}`"
+        summary.outcome = f"{campaign.name} {'held' if campaign.held else campaign.status}"
         if campaign.held:
             summary.warnings.append(
                 f"It is held. {campaign.held_reason} Mend that and target again under another "
-                f"name, or send it all the same with {approve}."
+                "name, or run approve with its name to send it all the same."
             )
         elif campaign.state is State.DRAFT:
-            summary.lines.append(f"Publish it with {approve}.")
+            summary.lines.append("To publish it, run approve.")
         elif campaign.rehearsal:
             summary.lines.append(
                 "Its send days have passed, so it is a rehearsal: it is reviewed, but counted and "
                 "learned from only if a delivery log shows that it went out."
             )
         if self.opt_outs_unmatched and not campaign.held:
-            summary.warnings.append(
-                "No opt-out is in the audience. Unless the audience already leaves them out, "
-                "the two spell ids differently: cancel this campaign."
-            )
+            summary.warnings.append(OPT_OUTS_UNMATCHED)
         if campaign.invalid_reason:
             summary.warnings.append(campaign.invalid_reason)
         self.cautions.add_to(summary)
@@ -93,13 +93,13 @@ class Made:
     def _headline(self) -> str:
         campaign = self.campaign
         state = "is a draft" if campaign.state is State.DRAFT else "is published"
-        profit = campaign.predicted_profit
+        profit, money = campaign.predicted_profit, Words(self.program.currency).money
         return (
             f"The campaign {campaign.name!r} "
             f"{state if campaign.origin is Origin.TARGET else 'is recorded'}: "
             f"{campaign.n_to_send:,} of {campaign.n_audience:,} customers on a contact, expected "
-            f"cost {campaign.expected_cost:,.2f}"
-            f"{'' if profit is None else f', predicted profit {profit:,.2f}'}."
+            f"cost {money(campaign.expected_cost)}"
+            f"{'' if profit is None else f', predicted profit {money(profit)}'}."
         )
 
     def _dates(self) -> str:
@@ -123,13 +123,13 @@ class AlreadyMade:
     def summary(self) -> Summary:
         campaign = self.campaign
         line = f"The campaign {campaign.name!r} already exists, as {campaign.status}."
-        summary = Summary(_data(campaign, created=False), [line])
+        summary = Summary(
+            _data(campaign, created=False), [line], outcome=f"{campaign.name} already exists"
+        )
         if campaign.held:
             summary.warnings.append(f"It is held. {campaign.held_reason}")
         if campaign.status == "cancelled" or campaign.held or self.other_budget:
-            summary.warnings.append(
-                "A campaign never changes. For a new one, give another name with --campaign."
-            )
+            summary.warnings.append("A campaign never changes. For a new one, give another name.")
         return summary
 
 
@@ -177,4 +177,4 @@ def _left_out(counts: dict[Reason, int]) -> str:
 
 def _nothing(program: Program, reason: str) -> Summary:
     data = {"program": program.name, "campaign": None, "created": False, "reason": reason}
-    return Summary(data, warnings=[reason])
+    return Summary(data, warnings=[reason], outcome="nothing published")

@@ -24,7 +24,7 @@ class Cautions:
         if self.retracted:
             summary.warnings.append(
                 "The live model learned from a campaign that has since been voided, withdrawn or "
-                "reviewed again. The next `train` or `cycle` replaces it."
+                "reviewed again. The next train or cycle replaces it."
             )
         if self.unpriced:
             summary.warnings.append(

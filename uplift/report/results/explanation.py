@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass
 
 from uplift.campaign.eligibility import Reason
+from uplift.errors import quoted
 from uplift.report.results.campaigns import LEFT_OUT
 from uplift.report.results.summary import Summary
 
@@ -59,12 +60,13 @@ class Explained:
         if self.arm == control.arm != self.recommended_arm:
             return (
                 "holdout",
-                f"{self.recommended_arm!r} was recommended, and they were drawn for the holdout.",
+                f"{quoted(self.recommended_arm)} was recommended, and they were drawn for "
+                "the holdout.",
             )
         if self.arm != self.recommended_arm:
             return (
                 "exploration",
-                f"{self.recommended_arm!r} was recommended, and they were drawn to explore.",
+                f"{quoted(self.recommended_arm)} was recommended, and they were drawn to explore.",
             )
         if self.arm != control.arm:
             if any(option.arm == self.arm for option in paying):
@@ -86,14 +88,14 @@ class Explained:
 
     def summary(self) -> Summary:
         because, sentence = self.because
-        lines = [f"In {self.campaign!r}, {self.customer_id!r} got {self.arm!r}. {sentence}"]
+        lines = [f"In {self.campaign!r}, {self.customer_id!r} got {quoted(self.arm)}. {sentence}"]
         lines += [option.line() for option in self.options]
         if self.reasons:
             moves = ", ".join(f"{name} {effect:+.3g}" for name, effect in self.reasons.items())
             lines.append(f"What moves their uplift most, from a typical customer's: {moves}.")
         if self.taken_off:
             lines.append("They were later taken off the list, by an opt-out or the global holdout.")
-        return Summary(asdict(self) | {"because": because}, lines)
+        return Summary(asdict(self) | {"because": because}, lines, outcome=because)
 
 
 @dataclass(frozen=True)
@@ -116,4 +118,4 @@ class LeftOut:
             f"{self.customer_id!r} is not in {self.campaign!r}. By the tables as they are now, "
             f"they are {words}."
         )
-        return Summary(data | {"arm": None, "because": because}, [line])
+        return Summary(data | {"arm": None, "because": because}, [line], outcome=because)

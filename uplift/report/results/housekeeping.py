@@ -187,4 +187,9 @@ class TickSkipped:
         warning = (
             f"This run was due at {local(self.tick, self.program)}, {why}, so it does nothing."
         )
-        return Summary({"program": self.program.name, "train": None, "target": None}, [], [warning])
+        return Summary(
+            {"program": self.program.name, "train": None, "target": None},
+            [],
+            [warning],
+            outcome="skipped",
+        )

@@ -1,6 +1,7 @@
 """`train` and `score`."""
 
 from dataclasses import asdict, dataclass
+from datetime import datetime
 from enum import Enum
 from functools import partial
 
@@ -8,9 +9,12 @@ from uplift.decide.preview import Preview
 from uplift.errors import listing
 from uplift.estimate import Estimate
 from uplift.learn.evidence.held_out import Evidence
+from uplift.program.settings import Program
 from uplift.report import sentences
+from uplift.report.document import Table
 from uplift.report.results.cautions import Cautions
-from uplift.report.results.summary import Summary
+from uplift.report.results.summary import Summary, local
+from uplift.report.words import Words
 
 
 class Promotion(Enum):
@@ -64,28 +68,46 @@ class Trained:
         warnings = evidence.warnings + self.notes
         if self.large_customers:
             warnings.append(f"The largest amounts are of {listing(self.large_customers, 5)}.")
+        outcome = f"model {self.model_id} is {'live' if data['live'] else 'not live'}"
         return Summary(
-            data, lines, warnings, [evidence.evaluation.plot] if evidence.evaluation else []
+            data,
+            lines,
+            warnings,
+            [evidence.evaluation.plot] if evidence.evaluation else [],
+            outcome,
         )
 
 
 @dataclass(frozen=True)
 class Scored:
-    program: str
+    program: Program
     model_id: int
     n_scored: int
     binary: bool
     preview: Preview | None
     cautions: Cautions
+    busy_until: datetime | None = None
 
     def summary(self) -> Summary:
-        data = {"program": self.program, "model_id": self.model_id, "n_scored": self.n_scored}
-        summary = Summary(data, [f"Scored {self.n_scored:,} customers."])
+        data = {"program": self.program.name, "model_id": self.model_id, "n_scored": self.n_scored}
+        summary = Summary(data, [f"Scored {self.n_scored:,} customers."], outcome="nobody eligible")
         if plan := self.preview:
             from uplift.report.campaign_charts import budget_curve
 
             summary.data |= asdict(plan) | {"curve": plan.curve.to_dict("records")}
-            summary.lines += sentences.plan(plan)
+            words = Words.of(self.program, self.binary)
+            summary.data["experiment_price"] = plan.experiment_price
+            summary.outcome = (
+                f"best budget {words.money(plan.best_budget)}" if plan.pays else "nothing pays"
+            )
+            summary.lines += sentences.plan(plan, words)
+            summary.tables.append(budgets(plan, words))
+            if self.busy_until:
+                summary.lines.append(
+                    f"That holds from {local(self.busy_until, self.program)}, when the "
+                    "open campaign "
+                    "frees its customers."
+                )
             where = summary.lines if plan.power.enough else summary.warnings
             where.extend(sentences.power(plan, self.binary))
             summary.charts.append(partial(budget_curve, plan))
@@ -93,6 +115,13 @@ class Scored:
             summary.warnings.append("Nobody in the audience is eligible, so there is no preview.")
         self.cautions.add_to(summary)
         return summary
+
+
+def budgets(plan: Preview, words: Words) -> Table:
+    points = plan.curve.round().drop_duplicates("budget").to_numpy()
+    return Table(
+        ["Budget", "Expected extra profit"], [[*map(words.money, point)] for point in points]
+    )
 
 
 def training_notes(too_small: list[str], shifted_at: str | None) -> list[str]:

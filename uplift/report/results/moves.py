@@ -24,6 +24,7 @@ class Approved:
             self._data(),
             [self._sentence()],
             [f"It was decided before this change: {change}" for change in self.changes],
+            outcome=f"{self.campaign.name} published",
         )
 
     def events(self) -> list[Event]:
@@ -52,7 +53,11 @@ class HeldAtApproval:
 
     def summary(self) -> Summary:
         again = "Mend that, or approve it again to send it all the same."
-        return Summary(self._data(), warnings=[f"{self._sentence()} {again}"])
+        return Summary(
+            self._data(),
+            warnings=[f"{self._sentence()} {again}"],
+            outcome=f"{self.campaign.name} held",
+        )
 
     def events(self) -> list[Event]:
         return [Event("campaign.held", self.campaign.program, self._sentence(), self._data())]
@@ -73,7 +78,11 @@ class AlreadyApproved:
         lines = [f"The campaign {self.campaign.name!r} is already {self.campaign.status}."]
         if self.reopened:
             lines.append("The opt-outs are accepted as they now are, and its list is open again.")
-        return Summary(_data(self.campaign), lines)
+        return Summary(
+            _data(self.campaign),
+            lines,
+            outcome="list reopened" if self.reopened else "nothing to do",
+        )
 
 
 @dataclass(frozen=True)
@@ -88,9 +97,9 @@ class Cancelled:
             lines.append(
                 "Some of it may have gone out, so it is still reviewed and counted, and its "
                 f"customers are ineligible until {local(campaign.busy_until, self.program)}. If "
-                "nothing was sent, cancel again with --unsent."
+                "nothing was sent, cancel it again as unsent."
             )
-        return Summary(_data(campaign), lines)
+        return Summary(_data(campaign), lines, outcome=f"{campaign.name} cancelled")
 
     def events(self) -> list[Event]:
         summary = self.summary()
@@ -111,9 +120,10 @@ class Voided:
         summary = Summary(
             _data(campaign) | {"void_reason": campaign.void_reason},
             [f"The campaign {campaign.name!r} {state}."],
+            outcome=f"{campaign.name} {'void' if campaign.void_reason else 'restored'}",
         )
         if self.model_retracted:
-            summary.lines.append("The next `train` or `cycle` replaces the live model.")
+            summary.lines.append("The next train or cycle replaces the live model.")
         if self.still_sendable and campaign.void_reason:
             summary.warnings.append("Its list can still be sent. To stop that, cancel it.")
         return summary

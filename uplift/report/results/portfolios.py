@@ -44,7 +44,11 @@ class MemberFailed:
     cause: str
 
     def summary(self) -> Summary:
-        return Summary({"program": self.program, "error": self.cause}, warnings=[self._message()])
+        return Summary(
+            {"program": self.program, "error": self.cause},
+            warnings=[self._message()],
+            outcome="failed",
+        )
 
     def events(self) -> list[Event]:
         return [Event("run.failed", self.program, self._message(), {"flow": None})]
@@ -123,6 +127,7 @@ class Together:
             summary.lines += [f"{name}: {line}" for line in own.lines]
             summary.warnings += [f"{name}: {warning}" for warning in own.warnings]
             summary.charts += own.charts
+            summary.outcome += f"{'; ' * bool(summary.outcome)}{name} {own.outcome}"
         if self.standing:
             summary.data["impact"] = self.standing.impact
             summary.lines += self.standing.earned()

@@ -7,12 +7,13 @@ from functools import partial
 from typing import Any
 
 from uplift.campaign.lifecycle import Campaign
-from uplift.errors import listing
+from uplift.errors import listing, quoted
 from uplift.estimate import Estimate
 from uplift.events import Event
 from uplift.later import Share
 from uplift.program.settings import Program
 from uplift.report.results.summary import Summary, local
+from uplift.report.words import Words
 from uplift.review.result import OtherOutcome, Review
 from uplift.review.verdict import with_interval
 
@@ -25,6 +26,7 @@ class Concluded:
     review: Review | None = None
     """None where a stored review was asked for."""
     large_customers: tuple[str, ...] = ()
+    currency: str | None = None
 
     def add_to(self, summary: Summary) -> None:
         campaign, review, verdict = self.campaign, self.review, self.row["verdict"]
@@ -45,7 +47,11 @@ class Concluded:
                 f"The largest amounts are of {listing(self.large_customers, 5)}."
             )
         if review is None:
-            why = "its rows are pruned" if campaign.pruned else "--again reads the outcomes anew"
+            why = (
+                "its rows are pruned"
+                if campaign.pruned
+                else "review it again to read the outcomes anew"
+            )
             summary.lines.append(f"This is the stored review; {why}.")
         elif review.by("decile") and verdict != "invalid":
             from uplift.report.campaign_charts import lift_by_decile
@@ -65,13 +71,24 @@ class Concluded:
             for side in self._side_effects()
             if side.worse
         ]
-        return [Event(f"review.{about['verdict']}", program, self._sentence(), about), *worse]
+        found = [Event(f"review.{about['verdict']}", program, self._sentence(), about), *worse]
+        lost = self.review and self.review.profit.high < 0 and self.row["verdict"] != "below"
+        if lost and self.row["counted"] and (self.campaign.predicted_profit or 0) > 0:
+            found.append(Event("review.loss", program, self._sentence(), about))
+        return found
 
     def _side_effects(self) -> list[OtherOutcome]:
         return self.review.side_effects if self.review and self.review.verdict != "invalid" else []
 
     def _sentence(self) -> str:
-        return f"{self.campaign.name!r} is {self.row['verdict']}. {self.row['reason']}"
+        row, profit = self.row, self.row["realized_profit"]
+        earned = ""
+        if row["counted"] and profit is not None:
+            earned = (
+                " Its extra profit was "
+                f"{Words(self.currency).ranged(Estimate.normal(profit, row['profit_se']))}."
+            )
+        return f"{self.campaign.name!r} is {row['verdict']}.{earned} {row['reason']}"
 
 
 @dataclass(frozen=True)
@@ -188,6 +205,10 @@ class Reviewed:
             outcome.add_to(summary)
         if not self.outcomes:
             summary.lines.append("No campaign is waiting for a review.")
+        done = [f"{row['campaign']} {row['verdict']}" for row in summary.data["reviews"]]
+        summary.outcome = ", ".join(done) or (
+            "needs attention" if summary.warnings else "nothing due"
+        )
         return summary
 
 
@@ -211,11 +232,11 @@ def side_effect_unseen(name: str) -> str:
 def later_share(arm: str, found: Share) -> str:
     share = Estimate.normal(found.share, found.se)
     if share.low < 0 < share.high:
-        return f"Nothing is shown to follow the lift of {arm!r}: {share:+.0%} of it."
+        return f"Nothing is shown to follow the lift of {quoted(arm)}: {share:+.0%} of it."
     if share.high <= 0:
         borrowed = Estimate.normal(-found.share, found.se)
-        return f"Of the lift of {arm!r}, {borrowed:.0%} is borrowed from later."
-    return f"The lift of {arm!r} lasts: {share:.0%} more follows the window."
+        return f"Of the lift of {quoted(arm)}, {borrowed:.0%} is borrowed from later."
+    return f"The lift of {quoted(arm)} lasts: {share:.0%} more follows the window."
 
 
 def late(starts_at: datetime, program: Program) -> str:

@@ -58,7 +58,7 @@ class ProgramStatus:
                 f"Live model {live['model_id']}: {live['n_rows']:,} rows, trained "
                 f"{local(live['trained_at'], program)}, ranking {ranking}."
             ]
-        lines += [self._list(each) for each in self.lists] or ["No list to send."]
+        lines += [self.about_list(each) for each in self.lists] or ["No list to send."]
         if self.opt_outs_copied:
             lines.append(
                 "The store cannot read the opt-outs, so lists stay open only while `uplift serve` "
@@ -78,7 +78,7 @@ class ProgramStatus:
         cron = f", runs at '{program.schedule.cron}' {program.timezone}" if program.schedule else ""
         return [f"{program.name} (version {self.version}{cron})", *(f"  {line}" for line in lines)]
 
-    def _list(self, each: OpenList) -> str:
+    def about_list(self, each: OpenList) -> str:
         campaign = each.campaign
         if each.closed_because:
             return (

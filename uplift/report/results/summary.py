@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from uplift.program.portfolio import Portfolio
 from uplift.program.settings import Program
+from uplift.report.document import Table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -20,15 +21,20 @@ class Summary:
     lines: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     charts: list[Callable[[], "Figure"]] = field(default_factory=list)
+    outcome: str = ""
+    """A few words, which name the run."""
+    tables: list[Table] = field(default_factory=list)
 
     def include(self, name: str, other: "Summary") -> None:
         self.data[name] = other.data
         self.lines += other.lines
         self.warnings += [warning for warning in other.warnings if warning not in self.warnings]
         self.charts += other.charts
+        self.outcome = "; ".join(filter(None, [self.outcome, other.outcome]))
 
     def document(self) -> dict[str, Any]:
-        return self.data | {"summary": self.lines, "warnings": self.warnings}
+        lines = [*self.lines, *(line for table in self.tables for line in table.lines())]
+        return self.data | {"summary": lines, "warnings": self.warnings}
 
 
 class Result(Protocol):

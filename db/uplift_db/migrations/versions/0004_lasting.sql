@@ -84,3 +84,6 @@ SELECT r.program, s.customer_id, r.arms[s.arm + 1] AS arm, s.uplift::float8, s.b
     s.uplift::float8 - s.reach AS uplift_low, s.uplift::float8 + s.reach AS uplift_high
 FROM uplift._score_runs r
 CROSS JOIN LATERAL (SELECT *, clock_timestamp() FROM uplift._scores s WHERE s.run_id = r.run_id) s;
+
+-- Warnings that cannot be worked out again from what else is stored.
+CREATE TABLE uplift._notices (name text, subject text, message text NOT NULL, PRIMARY KEY (name, subject));
