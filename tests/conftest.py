@@ -28,7 +28,7 @@ def pytest_configure(config):
         if name.startswith(("UPLIFT_", "PREFECT_")) and not name.startswith("UPLIFT_TEST_"):
             del os.environ[name]
     home = Path(tempfile.mkdtemp(prefix="uplift tests "))
-    os.environ["UPLIFT_HOME"] = str(home)
+    os.environ.update(UPLIFT_HOME=str(home), OPENBLAS_NUM_THREADS="1")  # As the command has it.
     config.add_cleanup(lambda: shutil.rmtree(home))
     if "UPLIFT_TEST_DATABASE_URL" not in os.environ:
         os.environ["UPLIFT_TEST_DATABASE_URL"] = embedded.start(home)

@@ -176,6 +176,7 @@ class Shop:
             "delivery": {"source": "sends", "time": "at"},
             "arms": {"coupon": {"cost": 1}},
             "campaign": {"holdout": 0.3},
+            "model": {"learner": "x"},  # Several times quicker than `auto`.
         }
         for key, value in changes.items():
             merge = isinstance(value, dict) and key != "arms"

@@ -9,8 +9,10 @@ import numpy as np
 from uplift.arrays import Array
 from uplift.estimate import total_se
 
-_PRIOR_SPREADS = (0.03, 0.5)
-"""Before any follow-up, the share is as likely to be next to nothing as to be about this large."""
+_SHARES = np.linspace(-1.5, 1.5, 301)
+_PRIOR = np.exp(-((_SHARES / 0.5) ** 2) / 2) * np.where(_SHARES < 0, 1, 0.2)
+_PRIOR = 0.35 * _PRIOR / _PRIOR.sum() + 0.65 * (np.abs(_SHARES) < 1e-9)
+"""Before any follow-up: mostly nothing follows, and borrowing is commoner than a habit."""
 _SETTLED_SE, _MOST_FOLLOW_UPS = 0.1, 8
 """The holdout is enlarged until the share is known this well, or so many have been made."""
 _FEWEST_ROWS = 30
@@ -27,12 +29,9 @@ class Share:
     @property
     def priced(self) -> float:
         """Shrunk toward none, so that noise moves no decision."""
-        variance = np.square(_PRIOR_SPREADS) + self.se**2
-        belief = -(self.share**2) / (2 * variance) - np.log(variance) / 2
-        kept = np.average(
-            np.square(_PRIOR_SPREADS) / variance, weights=np.exp(belief - belief.max())
-        )
-        return max(float(kept) * self.share, -1.0)
+        distance = ((_SHARES - self.share) / self.se) ** 2 / 2
+        belief = _PRIOR * np.exp(distance.min() - distance)
+        return max(float(np.average(_SHARES, weights=belief)), -1.0)
 
 
 def settled(shares: Mapping[str, Share]) -> bool:

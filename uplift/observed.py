@@ -29,6 +29,8 @@ class Observed:
     experiment: Array
     current_from: int | None = None
     """Baselines are predicted for the experiments from this one on; None for the last alone."""
+    ordered_from: int | None = None
+    """The experiments after this one follow it, and each other, in time."""
 
     def __len__(self) -> int:
         return len(self.y)
@@ -46,6 +48,13 @@ class Observed:
     @property
     def binary(self) -> bool:
         return bool(((self.y == 0) | (self.y == 1)).all())
+
+    @property
+    def era(self) -> Array | None:
+        """Each row's place in time, where the rows have several."""
+        if self.ordered_from is None or self.experiment.max() <= self.ordered_from:
+            return None
+        return np.maximum(self.experiment, self.ordered_from)
 
     def worth(self, weight: Array, counted: Array) -> Array:
         """Each row's experiment's precision under these inverse probabilities, at a mean of 1.

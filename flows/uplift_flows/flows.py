@@ -60,7 +60,7 @@ def target(
     from uplift_flows.steps.target import target as step
 
     return execute(
-        "target", program, lambda context: step(context, program, as_of, campaign, budget)
+        "target", program, lambda context: step(context, program, as_of, _given(campaign), budget)
     )
 
 
@@ -101,6 +101,8 @@ def review(
         trust_feed: Review that campaign though its outcome feed looks broken.
     """
     from uplift_flows.steps.review import review as step
+
+    campaign = _given(campaign)
 
     def run(context: Context) -> Result:
         if (portfolio := context.portfolio(program)) and not (campaign or again or trust_feed):
@@ -146,7 +148,7 @@ def approve(program: str, campaign: str | None = None) -> dict[str, Any]:
     """
     from uplift_flows.steps.approve import approve as step
 
-    return execute("approve", program, lambda context: step(context, program, campaign))
+    return execute("approve", program, lambda context: step(context, program, _given(campaign)))
 
 
 @flow
@@ -197,8 +199,15 @@ def explain(program: str, customer_id: str, campaign: str | None = None) -> dict
     from uplift_flows.steps.explain import explain as step
 
     return execute(
-        "explain", program, lambda context: step(context, program, customer_id.strip(), campaign)
+        "explain",
+        program,
+        lambda context: step(context, program, customer_id.strip(), _given(campaign)),
     )
+
+
+def _given(text: str | None) -> str | None:
+    """A form sends a field that was typed in and then cleared as empty text."""
+    return (text or "").strip() or None
 
 
 FLOWS: list[Flow[Any, Any]] = [

@@ -193,12 +193,12 @@ def test_weighting_restores_balance():
 
 def test_noise_is_seldom_proven_even_with_repeated_customers():
     proven = 0
-    for seed in range(30):
+    for seed in range(20):
         X, arm, y, _ = experiment(400, seed, effect=lambda X: 0, base=lambda X: 0.5)
         rows = np.repeat(np.arange(400), 3)
         fitted = UpliftModel("none").fit(X.to_numpy()[rows], arm[rows], y[rows], 0.5, groups=rows)
         proven += fitted.evidence_.proven
-    assert proven <= 3
+    assert proven <= 2
     assert fitted.evidence_.proven or "unproven" in fitted.evidence_.warnings[0]
 
 

@@ -23,8 +23,8 @@ def events(shop, table, ids, at):
 
 
 def borrow(shop, rows, start):
-    """In each of the next two windows, 12 of the coupon's 30 points are missing."""
-    owed = 0.12 * (rows.a > 0) * (rows.arm == "coupon")
+    """In each of the next two windows, 15 of the coupon's 30 points are missing."""
+    owed = 0.15 * (rows.a > 0) * (rows.arm == "coupon")
     for days in (16, 30):
         events(
             shop,
@@ -44,14 +44,14 @@ def test_borrowed_sales_enter_impact_and_the_next_decision_until_voided(shop):
     assert "is borrowed from later" in " ".join(shop.run(review, day(44)).lines)
     assert not shop.run(review).data["follow_ups"]
     impact, sent = shop.sql("SELECT * FROM uplift.impact").iloc[0], rows[rows.arm == "coupon"]
-    truth = (0.6 * (sent.a > 0) - 1).sum()
+    truth = -len(sent)
     assert impact.lasting_low < truth < impact.lasting_high < impact.profit_low
     lifts = (
         shop.sql("SELECT kind, realized_lift FROM uplift.review_outcomes")
         .set_index("kind")
         .realized_lift
     )
-    assert lifts.to_dict() == pytest.approx({"outcome": 0.3, "follow_up": -0.24}, abs=0.05)
+    assert lifts.to_dict() == pytest.approx({"outcome": 0.3, "follow_up": -0.3}, abs=0.05)
     assert shop.run(score).data["recommended"]["coupon"] < len(sent) / 4
     shop.run(void, "c")
     assert shop.run(score).data["recommended"]["coupon"] > len(sent)
@@ -68,12 +68,12 @@ def test_a_history_with_times_teaches_the_follow_up_and_a_side_effect(shop):
     )
     shop.trained(history={"time": "at"}, side_effects=LEFT)
     found = shop.sql("SELECT * FROM uplift.follow_ups").iloc[0]
-    assert abs(found.later_share + 0.8) < 3 * found.later_share_se < 0.3
+    assert abs(found.later_share + 1) < 3 * found.later_share_se < 0.3
     shop.run(score)
     profit = shop.sql(
         "SELECT b > 1 AS leaves, avg(expected_profit) FROM uplift.scores JOIN customers ON id::text = customer_id WHERE a > 0 GROUP BY 1 ORDER BY 1"
     )
-    assert profit["avg"].tolist() == pytest.approx([-0.4, -8.4], abs=1)
+    assert profit["avg"].tolist() == pytest.approx([-1, -9], abs=1)
 
 
 def test_a_side_effect_is_reviewed_learned_from_campaigns_and_priced(shop):

@@ -270,7 +270,7 @@ def test_an_arms_rule_binds_exploration_and_has_a_price(shop):
         campaign={"explore": 0.3},
     )
     preview = score(shop.context, "p").preview
-    assert preview.rule_costs["arms.coupon.eligible"] == pytest.approx(0.7 * 2000, rel=0.35)
+    assert preview.rule_costs["arms.coupon.eligible"] == pytest.approx(2000, rel=0.2)
     assert preview.baselines["old"].estimate == pytest.approx(750, rel=0.35)
     shop.run(target, campaign="c")
     rows = shop.respond("c")

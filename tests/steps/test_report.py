@@ -95,7 +95,7 @@ def test_a_gain_then_a_stale_plan_then_a_void(shop):
             f"{100 * rule.lift:+.2f}"
         )
     assert re.search(
-        r"Helped most: a at least .* Harmed: a under .* down .* Who gets 'coupon'.* a at least",
+        r"Helped most: a at least .* Harmed most: a under .* down .* Who gets 'coupon'.* a at least",
         page.text("who"),
     )
     shop.apply(**NAMED, arms={"coupon": {"cost": 2}})
@@ -126,7 +126,9 @@ def test_harm_is_warned_of_early_and_its_plan_is_not_offered_again(shop):
         "The review of 'c' is overdue since 2025-03-17"
     )
     shop.run(review, day(5))
-    assert "seems to do harm" in Page(shop, "early harm").attention
+    early = Page(shop, "early harm")
+    assert "seems to do harm" in early.attention
+    assert early.next.startswith("Cancel 'c' if it is still going out")
     shop.run(review, day(16))
     shop.run(score)
     page = Page(shop, "harm")
@@ -183,7 +185,8 @@ def test_each_of_several_arms_has_its_sentence_and_stays_text_in_a_browser(shop,
         lift = 0.4 * (c.a > 0) * (arm == ARMS[0]) + 0.3 * (c.mens == 1) * (arm == MARKUP)
         return shop.rng.random(len(c)) < 0.2 + lift
 
-    shop.open(6000).customers["mens"] = shop.customers.id % 2
+    shop.open(6000)
+    shop.customers["mens"] = shop.customers.id % 2
     shop.write("customers", people := shop.customers)
     arm, shop.outcome = shop.rng.choice(["なし", *ARMS], 6000), outcome
     shop.write("tests", people.assign(arm=arm, y=outcome(people, arm)))
@@ -196,7 +199,7 @@ def test_each_of_several_arms_has_its_sentence_and_stays_text_in_a_browser(shop,
     shop.run(score)
     page = Page(shop, "several arms")
     assert all(f"Who gets '{arm}'" in page.text("who") for arm in ARMS)
-    assert "mens is yes" in page.text("who")
+    assert any("mens is yes" in row[0] for row in page.parts("who", Table)[0].rows)
     (path := tmp_path / "report.html").write_text(html := render(page.document))
     assert not re.search(
         r"<script|\\u3000|\de\+0", html + markdown.of_document(page.document).split("data:")[0]

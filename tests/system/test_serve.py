@@ -51,7 +51,11 @@ def test_a_cron_fires_a_cycle_of_a_newly_applied_program(served):
     assert (
         "data:image/png" in eventually(lambda: served.api("/artifacts/filter", summary))[0]["data"]
     )
-    assert served.api("/flow_runs/filter", run)[0]["name"] == "cycle cron"
+    eventually(
+        lambda: served.api("/flow_runs/filter", run)[0]["name"].endswith(
+            f"{campaign['campaign']} published"
+        )
+    )
     eventually(lambda: "publish" in {task["name"] for task in served.api("/task_runs/filter", run)})
 
     path = f"/deployments/{found['id']}/schedules/{found['schedules'][0]['id']}"
@@ -65,8 +69,9 @@ def test_a_run_started_in_the_browser_publishes_a_campaign(served, tmp_path):
     served.shop.apply(name="clicked", history=None)
     found = deployment(served, "target", "clicked")
     with browser() as chromium:
-        page = chromium.new_page(viewport={"width": 1300, "height": 900})
-        page.route(lambda url: not url.startswith(served.url), lambda route: route.abort())
+        window = chromium.new_context(viewport={"width": 1300, "height": 900})
+        page = window.new_page()
+        window.route(lambda url: not url.startswith(served.url), lambda route: route.abort())
         page.goto(served.url)
         page.locator("input[type=password]").fill(served.login)
         page.keyboard.press("Enter")
@@ -77,6 +82,7 @@ def test_a_run_started_in_the_browser_publishes_a_campaign(served, tmp_path):
         page.get_by_text("Quick run").click()
         form = page.get_by_role("dialog")
         form.get_by_text("in place of the program's").wait_for()
+        assert "Property is type" not in form.inner_text()
         page.screenshot(path=tmp_path / "form.png", animations="disabled")
         with page.expect_response("**/create_flow_run"):
             form.get_by_role("button", name="Run", exact=True).click()
@@ -86,6 +92,12 @@ def test_a_run_started_in_the_browser_publishes_a_campaign(served, tmp_path):
         page.screenshot(path=tmp_path / "finished.png")
         page.get_by_role("tab", name="Artifacts").click()
         page.get_by_text("uplift-clicked-target").first.wait_for()
+        eventually(
+            lambda: "Wait for the review" in deployment(served, "target", "clicked")["description"]
+        )
+        page.goto(f"{root}/deployments/deployment/{found['id']}?tab=Description")
+        page.get_by_role("link", name="Open the overview of clicked").click()
+        window.pages[-1].get_by_text("may be sent from").first.wait_for()
     assert (
         served.shop.one("SELECT count(*) FROM uplift.targeting WHERE program = 'clicked' AND send")
         == 750

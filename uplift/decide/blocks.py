@@ -12,6 +12,8 @@ from uplift.decide.economics import first_best, pick
 from uplift.decide.policy import Policy
 
 _MOST_BLOCKS = 10
+_COARSEST = 1 / 30
+"""A block holds ten draws at its least chance, or at this one."""
 _LEAST_KEPT = 0.1
 """The chance of the recommended arm that placement leaves any block."""
 
@@ -75,7 +77,9 @@ def _parts(ranked: Array, chances: Array, allowed: Array | None) -> Iterator[tup
         if len(own := ranked if masks is None else ranked[masks == mask]):
             open_ = chances * has(mask, np.arange(len(chances)))
             count = int(
-                np.clip(len(own) * open_.min(where=open_ > 0, initial=1) // 10, 1, _MOST_BLOCKS)
+                np.clip(
+                    len(own) * open_.min(where=open_ > 0, initial=_COARSEST) // 10, 1, _MOST_BLOCKS
+                )
             )
             yield from ((np.sort(part), mask) for part in np.array_split(own, count))
 

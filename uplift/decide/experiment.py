@@ -30,7 +30,7 @@ _WORTH_PAYING = 0.4
 """Of what the model's errors are expected to lose in one campaign."""
 _ENOUGH = 20
 """An arm is not explored beyond measuring its mean effect to this part of a customer's error."""
-_WATCH, _WATCH_BOUND = 100, 0.015
+_WATCH, _WATCH_BOUND = 100, 0.02
 """Exploration also watches for change: with enough customers to see the predicted lift appear in
 a tenth of them, as far as this share of the profit pays for."""
 _SURPRISE = 1.5
@@ -124,7 +124,8 @@ class Sizing:
         units, error = self.units, self._errors()[arm]
         noise = float(np.mean(self.doubt.noise(units.outcome[0, rows] / draw.size)))
         learn = min(
-            draw.for_spend(self._worth_paying(draw, error)),
+            # The arms' errors are much alike, and their gains overlap.
+            draw.for_spend(self._worth_paying(draw, error) / math.sqrt(len(units.cost) - 1)),
             draw.for_count(self.scale * noise * (_ENOUGH / error) ** 2),
         )
         treated = np.flatnonzero(self.recommended)

@@ -1,6 +1,5 @@
 """The policy: a recommended arm per unit, leaving room for holdout and exploration."""
 
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -96,11 +95,12 @@ class Policy:
         units = self.units.take(evenly_spaced(len(self.units), _SIZED_ON))
         share = units.size.sum(dtype=np.float64) / self.units.size.sum(dtype=np.float64)
         sample = replace(self, units=units, scale=self.scale * share, planned=before)
-        mixture = relax(problem := sample.problem())
-        prices, recommended = mixture.shadow, mixture.choice(problem)
-        if self.economics.minimum:
-            with suppress(UpliftError):  # The whole audience decides whether it can be met.
-                recommended = sample.recommend(problem)
+        try:
+            recommended, prices = sample.roughly()
+        except UpliftError:  # The whole audience decides whether a minimum can be met.
+            recommended, prices = replace(
+                sample, economics=replace(self.economics, minimum={})
+            ).roughly()
         fees = np.zeros(len(placed))
         fees[np.isfinite(self.capacity)] = prices[1:]
         sizing = Sizing(units, recommended, sample.scale, self.economics.value, self.doubt)
@@ -158,6 +158,12 @@ class Policy:
         if self.units.allowed is None or arm in (0, recommended):
             return cost[arm]
         return np.where(self.units.may_get(arm), cost[arm], cost[recommended])
+
+    def roughly(self) -> tuple[Array, Array]:
+        """`recommend`, to within a few units of the limits, in half the time; and their prices."""
+        mixture = relax(problem := self.problem())
+        choice = self.recommend(problem) if self.economics.minimum else mixture.choice(problem)
+        return choice, mixture.shadow
 
     def recommend(self, problem: Problem, extra: float = 0) -> Array:
         """Each unit's arm. A minimum that is not met anyway is given the units that lose least.

@@ -114,7 +114,7 @@ class _Planned:
         """As `target` plans, but for its rounding."""
         if settings:
             policy = replace(policy, settings=policy.settings.model_copy(update=settings))
-        recommended, units = policy.recommend(policy.problem()), policy.units
+        recommended, units = policy.roughly()[0], policy.units
         blocks = blocks_of(policy, policy.chances, recommended)
         cost, profit = (
             expected(amounts, blocks, lambda block: block.chances) / policy.scale

@@ -155,7 +155,10 @@ def fit_batches(model: Model, batches: list[Batch], since: int = 0) -> Model:
     )
     # A history's experiments have no order but their names', so all of them set the base rate.
     current = 1 if batches[-1].in_time_order else len(np.unique(batches[-1].experiment))
-    observed = replace(observed, current_from=observed.experiment.max() + 1 - current)
+    unordered = 1 if batches[0].in_time_order else len(np.unique(batches[0].experiment))
+    observed = replace(
+        observed, current_from=observed.experiment.max() + 1 - current, ordered_from=unordered - 1
+    )
     features = pa.concat_tables([b.features for b in batches], promote_options="permissive")
     return model.fit_observed(as_table(features), observed)
 

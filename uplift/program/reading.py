@@ -22,7 +22,9 @@ def read_definition(path: Path) -> Program | Portfolio:
     try:
         return kind.model_validate(document)
     except ValidationError as error:
-        raise problems_in(str(path), [_explain(item, kind) for item in error.errors()]) from None
+        # A key that takes a number or a word fails as both; the number's error says enough.
+        found = [e for e in error.errors() if not str(e["loc"][-1:]).count("literal[")]
+        raise problems_in(str(path), [_explain(item, kind) for item in found]) from None
 
 
 def problems_in(subject: str, problems: list[str]) -> UpliftError:
@@ -53,7 +55,7 @@ def _flatten(document: dict[str, Any], prefix: str = "") -> dict[str, str]:
 
 
 def _explain(error: ErrorDetails, whole: type[Section]) -> str:
-    place = ".".join(map(str, error["loc"]))
+    place = ".".join(map(str, error["loc"])).removesuffix(".constrained-float")
     if error["type"] == "extra_forbidden":
         section: Any = whole
         if len(error["loc"]) > 1:

@@ -28,9 +28,7 @@ def money(contents: Contents) -> Iterator[Part]:
                 impact["lasting_profit"], impact["lasting_low"], impact["lasting_high"]
             )
             rows.append(["With what follows them", words.ranged(lasting)])
-        yield Table(
-            [f"All {impact['n_campaigns']} counted", "Extra profit, net of all costs"], rows
-        )
+        yield Table(["So far", "Extra profit, net of all costs"], rows)
         yield from (Text(later_share(arm, share)) for arm, share in contents.shares.items())
     for each in contents.status.lists:
         yield Text(contents.status.about_list(each))

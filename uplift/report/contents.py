@@ -70,10 +70,22 @@ class Contents:
         return shifted or self.cautions.retracted
 
     @property
+    def harmful(self) -> list[str]:
+        """Campaigns that showed harm before their review."""
+        return [
+            c.name for c in self.campaigns if c.awaits_review and f"harm {c.name}" in self.notices
+        ]
+
+    @property
+    def overdue(self) -> list[Campaign]:
+        before = self.made_at - timedelta(days=self.program.outcome.settle_days + 1)
+        return [c for c in self.campaigns if c.awaits_review and c.ends_at < before]
+
+    @property
     def plan(self) -> Preview | None:
         """Only while it is current."""
         model, outlook = self.status.live_model, self.outlook
-        if not (model and outlook and self.outlook_at) or self.unlearned:
+        if not (model and outlook and self.outlook_at) or self.unlearned or self.harmful:
             return None
         same = outlook.basis == series.basis(self.status.version, model["model_id"], self.campaigns)
         return outlook.preview if same and self.made_at - self.outlook_at < PLAN_LASTS else None

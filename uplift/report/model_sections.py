@@ -47,7 +47,10 @@ def who(contents: Contents) -> Iterator[Part]:
             "No group is shown to be helped.",
         )
         yield _group(
-            contents, "Harmed", harmed[-1] if harmed else None, "No group is shown to be harmed."
+            contents,
+            "Harmed most",
+            harmed[-1] if harmed else None,
+            "No group is shown to be harmed.",
         )
     else:
         yield Text(

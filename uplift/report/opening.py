@@ -15,7 +15,6 @@ from uplift.report.results.reviews import side_effect
 from uplift.report.results.summary import Summary
 
 EARNED, NEXT, ATTENTION = "Last campaign", "Next", "Attention"
-_OVERDUE = timedelta(days=1)
 
 
 def earned(contents: Contents) -> Text:
@@ -69,16 +68,24 @@ def lasting_profit(contents: Contents, campaign: str, profit: Estimate) -> Estim
 
 def next_step(contents: Contents) -> Text:
     program, campaigns, money = contents.program, contents.campaigns, contents.words.money
+    if harmful := contents.harmful:
+        step = (
+            f"Cancel {listing(harmful)} if it is still going out, and start no other before "
+            "its review."
+        )
+        return Text(step, "bad", NEXT)
     if drafts := [c for c in campaigns if c.state is State.DRAFT and not c.held]:
         draft, profit = drafts[-1], drafts[-1].predicted_profit
         hope = "as an experiment" if profit is None else f"to earn about {money(profit)}"
         return Text(
             f"Approve or cancel the draft {quoted(draft.name)}, which would contact "
-            f"{draft.n_to_send:,} customers for {money(draft.expected_cost)}, {hope}.",
+            f"{draft.n_to_send:,} customers at a cost of {money(draft.expected_cost)}, {hope}.",
             label=NEXT,
         )
     if not (program.audience and program.outcome.source):
         return Text("To run a campaign, give the program an audience and an outcome.", label=NEXT)
+    if overdue := contents.overdue:
+        return Text(f"Get {quoted(overdue[0].name)} reviewed before you plan another.", label=NEXT)
     if contents.evidence is None:
         step = "Run target for a first experiment, from which a model can be learned."
         if program.history or series.learnable(campaigns):
@@ -101,10 +108,10 @@ def next_step(contents: Contents) -> Text:
     profit_at_best = Estimate.normal(plan.best_profit, plan.best_se)
     up = f", up from {money(plan.budget)}" if plan.wants_more else ""
     shared = f", as far as {quoted(contents.portfolio)} allows" if contents.portfolio else ""
+    start = f"From {contents.when(busy)}, run" if busy else "Run"
+    budget = f" with a budget of {money(math.ceil(plan.best_budget))}" if plan.best_budget else ""
     return Text(
-        f"{f'From {contents.when(busy)}, run' if busy else 'Run'} the next campaign with "
-        "a budget of "
-        f"{money(math.ceil(plan.best_budget))}{up}{shared}, for an expected "
+        f"{start} the next campaign{budget}{up}{shared}, for an expected profit of "
         f"{contents.words.ranged(profit_at_best)}"
         f"{', so it may not pay' if profit_at_best.low <= 0 else ''}.",
         "doubt" if profit_at_best.low <= 0 else "plain",
@@ -125,7 +132,7 @@ def warnings(contents: Contents) -> list[str]:
 
 
 def _of_campaigns(contents: Contents) -> Iterator[str]:
-    notices, now, campaigns = contents.notices, contents.made_at, contents.campaigns
+    notices, campaigns = contents.notices, contents.campaigns
     for each in contents.status.lists:
         if each.closed_because:
             yield contents.status.about_list(each)
@@ -141,7 +148,7 @@ def _of_campaigns(contents: Contents) -> Iterator[str]:
             )
         elif said and (campaign.awaits_review or (campaign.counts and campaign in campaigns[-4:])):
             yield said
-        elif campaign.awaits_review and now > due + _OVERDUE:
+        elif campaign in contents.overdue:
             yield f"The review of {name} is overdue since {contents.when(due)}: run review."
     yield from failures(notices)
     if older := [c.name for c in campaigns if c.state is State.DRAFT and not c.held][:-1]:

@@ -20,4 +20,4 @@ def put(connection: Connection, name: str, subject: str, message: str | None) ->
 
 def of(connection: Connection, name: str) -> dict[str, str]:
     query = sa.select(notices.c.subject, notices.c.message).filter_by(name=name).order_by("subject")
-    return dict(connection.execute(query).tuples().all())
+    return {row.subject: row.message for row in connection.execute(query)}

@@ -62,8 +62,9 @@ def _register(
 ) -> UUID:
     schema = flow.parameters.model_dump_for_openapi()
     for field in schema["properties"].values():
-        # The form would ask whether to give "None". Prefect still takes one, as the default.
-        field |= field.pop("anyOf", [{}])[0]
+        # A form starts on the default's type, and for None shows no box to type in.
+        if field.get("default", True) is None:
+            del field["default"]
     schema["properties"]["program"] |= {"enum": [program.name]}
     owned: dict[str, Any] = {
         "version": str(version),

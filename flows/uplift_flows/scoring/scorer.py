@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from uplift import archive
-from uplift.arrays import Array, evenly_spaced
+from uplift.arrays import Array, uniform
 from uplift.campaign import series
 from uplift.campaign.ids import Ids
 from uplift.campaign.inputs import FeatureSummary
@@ -257,7 +257,7 @@ class Scorer:
         if self.model and pool:
             prediction, rows = (
                 pool.predict(shard.features),
-                np.arange(n)[evenly_spaced(n, _DRIFT_ROWS)],
+                np.flatnonzero(uniform(shard.array("key"), "drift") < _DRIFT_ROWS / n),
             )
             baseline, arms = prediction.baseline, self.model.arms_
             for label in self.known_arms:

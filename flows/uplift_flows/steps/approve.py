@@ -21,7 +21,7 @@ def approve(
     context: Context, name: str, campaign: str | None = None
 ) -> Approved | HeldAtApproval | AlreadyApproved:
     latest, state, past = context.program(name), context.state(name), context.campaigns(name)
-    campaign = (campaign or "").strip() or _only_draft(name, past)
+    campaign = campaign or _only_draft(name, past)
     draft = context.campaign(name, campaign)
     if draft.state in (State.PUBLISHED, State.REVIEWED):
         return AlreadyApproved(draft, _reopen(context, draft))

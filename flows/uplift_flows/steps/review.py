@@ -13,6 +13,7 @@ from uplift.report import refusals
 from uplift.report.results.reviews import (
     Concluded,
     FollowedUp,
+    NotDue,
     NotFollowed,
     Outcome,
     Reviewed,
@@ -67,6 +68,8 @@ def review(
                 else Reviewed(name, [outcome]).summary().warnings
             )
             notices.put(connection, name, f"review {outcome.campaign.name}", " ".join(said))
+            if isinstance(outcome, NotDue):
+                notices.put(connection, name, f"harm {outcome.campaign.name}", " ".join(said))
     faults = [outcome for outcome in outcomes if isinstance(outcome, Unreviewable)]
     if faults and strict and not any(isinstance(outcome, Concluded) for outcome in outcomes):
         raise UpliftError(faults[0].sentence)

@@ -17,6 +17,8 @@ _DRAWS = 8000
 _ERROR_PER_NOISE, _ERROR_PER_JACKKNIFE = 16, 0.7
 """The squared error of the effects, from the average's variance and from how far the folds' models
 differ from the whole's. They gave the best interval score on the development generators."""
+_ERROR_PER_MOVE = 0.5
+"""Effects that have moved from era to era are taken to go on moving."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,10 @@ def blend(pair: Pair, candidates: dict[str, Candidate]) -> Blend:
     weights = _posterior(gram, cross, best, noise, design.seed, design.size >= LARGE)
 
     sample = evenly_spaced(len(pair.rows), 40_000)
-    scored = nuisances.outcomes.score(nuisances.plain_rows(pair.rows[sample]))
+    rows, era = pair.rows[sample], nuisances.outcome_fit.era
+    scored = nuisances.outcomes.score(
+        nuisances.plain_rows(rows), None if era is None else era[rows]
+    )
     used = [(w, c) for w, c in zip(weights, candidates.values(), strict=True) if w]
     effect = Effect(0.0, [float(w) for w, _ in used], [c.refit() for _, c in used])
     level = np.average(final := effect.predict(scored), weights=weight[sample])
@@ -73,6 +78,11 @@ def blend(pair: Pair, candidates: dict[str, Candidate]) -> Blend:
         (final - level - weights @ held_out[:, sample]) ** 2
     )
 
+    moved = 0.0
+    if era is not None:
+        moved = np.mean(
+            (effect.predict(nuisances.outcomes.score(nuisances.plain_rows(rows))) - final) ** 2
+        )
     label = str(nuisances.observed.labels[pair.arm])
     gains = (row * (2 * centred - row) * weight * len(weight) for row in held_out)
     standings = [
@@ -89,7 +99,13 @@ def blend(pair: Pair, candidates: dict[str, Candidate]) -> Blend:
         Estimate.normal(average, noise**0.5),
         weights @ everyone,
         standings,
-        float(np.sqrt(_ERROR_PER_NOISE * noise + _ERROR_PER_JACKKNIFE * jackknife)),
+        float(
+            np.sqrt(
+                _ERROR_PER_NOISE * noise
+                + _ERROR_PER_JACKKNIFE * jackknife
+                + _ERROR_PER_MOVE * moved
+            )
+        ),
     )
 
 

@@ -43,9 +43,13 @@ class Outcomes:
     as_feature: Number
     intercepts: Array
     corrections: list[Predictor]
+    now: int | None = None
+    """The code of the latest era, where training had several. It is a feature too."""
 
-    def score(self, rows: Rows) -> Scored:
+    def score(self, rows: Rows, era: Array | None = None) -> Scored:
         margin = self.shared.margin(rows)
+        if self.now is not None:
+            rows = rows.plus(np.full(len(rows), self.now) if era is None else era)
         return Scored(rows.plus(self.as_feature.encode(margin)), margin)
 
     def mean(self, scored: Scored, arm: int) -> Array:
@@ -61,7 +65,7 @@ class OwnOutcomes:
     extra: Array
     """Arms by columns: the inputs that follow the features."""
 
-    def score(self, rows: Rows) -> Scored:
+    def score(self, rows: Rows, era: Array | None = None) -> Scored:
         return Scored(rows, np.zeros(len(rows)))
 
     def mean(self, scored: Scored, arm: int) -> Array:
@@ -70,7 +74,7 @@ class OwnOutcomes:
 
 
 class OutcomeFit:
-    """Cross-fitted outcomes. The experiment has intercepts here, and is in no effect model."""
+    """Cross-fitted outcomes. The experiment has intercepts here; effect models see only its era."""
 
     def __init__(self, design: Design, observed: Observed) -> None:
         self.observed, self.link = observed, choose_link(observed.y)
@@ -94,6 +98,12 @@ class OutcomeFit:
         margin = self.shared.held_out
         self.level = margin + by_experiment[observed.experiment]
         self.as_feature = Number.profile("baseline", margin[evenly_spaced(len(margin), 50_000)])
+        self.era = None
+        if (era := observed.era) is not None:
+            # So effects may drift, as far as the rows show it, and new rows get the latest.
+            time = Number.profile("era", np.unique(era))
+            design = design.plus(time, codes := time.encode(era))
+            self.era = codes
         self.design = design.plus(self.as_feature, self.as_feature.encode(margin))
         self.corrections = [self._correct(arm) for arm in range(len(observed.labels))]
 
@@ -105,7 +115,8 @@ class OutcomeFit:
     def refit(self) -> Outcomes:
         corrections = [fit.refit() for fit in self.corrections]
         shared = self.shared.refit()
-        return Outcomes(self.link, shared, self.as_feature, self.intercepts, corrections)
+        now = None if self.era is None else int(self.era.max())
+        return Outcomes(self.link, shared, self.as_feature, self.intercepts, corrections, now)
 
     def target(self, rows: Array) -> Target:
         """What the shared model leaves to explain on these rows."""
@@ -135,7 +146,7 @@ class OwnOutcomeFit:
 
     def __init__(self, design: Design, observed: Observed, estimator: Any, pooled: bool) -> None:
         self.design, self.estimator, self.pooled = design, estimator, pooled
-        self.arms = len(observed.labels)
+        self.arms, self.era = len(observed.labels), None
         tests = np.eye(observed.experiment.max() + 1)[:, 1:]
         arms = np.eye(self.arms)[:, 1:] if pooled else np.zeros((self.arms, 0))
         self.extra = np.column_stack([arms, np.tile(tests[-1], (self.arms, 1))])

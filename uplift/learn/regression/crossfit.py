@@ -60,9 +60,9 @@ class Design:
 
     @property
     def favourites(self) -> list[int]:
-        """The features most linked to the outcome, and the one added last."""
+        """The features most linked to the outcome, and the two added last."""
         leading = dict.fromkeys(int(term.feature) for term in self.basis.terms)
-        return [*list(leading)[:12], len(self.rows.codes) - 1]
+        return [*list(leading)[:12], *range(len(self.rows.codes))[-2:]]
 
     def folds_of(self, rows: Array) -> list[slice]:
         """The folds, as slices of the ascending `rows`."""

@@ -6,7 +6,8 @@ import numpy as np
 
 from uplift.arrays import Array
 
-_STEPS = 100
+_STEPS = 25
+"""A step that climbs counts as a fifth of one that wanders."""
 _TEMPERATURE = 2
 """Above 1, since the columns are themselves only a sample of those that might belong."""
 _MOST_CHOSEN = 80
@@ -56,7 +57,8 @@ def walk(
     for k in range(first):
         flip(k)
     level, met = 0.0, {inside.tobytes(): (0.0, inside.copy(), matrix[-1, :-1] * inside)}
-    for _ in range(_STEPS):
+    wandered = 0.0
+    while wandered < _STEPS:
         pivots = np.abs(matrix.diagonal()[:-1]) + 1e-12
         change = matrix[-1, :-1] ** 2 / pivots / max(matrix[-1, -1], 1e-7)
         z2 = np.where(inside, np.log1p(change), -np.log1p(-np.minimum(change, 0.999999)))
@@ -66,6 +68,7 @@ def walk(
             break
         # It climbs while it clearly can, and then takes Barker's informed steps.
         odds = gain if gain.max() > _CLEAR_GAIN else -np.logaddexp(0, -gain / _TEMPERATURE)
+        wandered += 1 if gain.max() <= _CLEAR_GAIN else 0.2
         k = int((odds + rng.gumbel(size=len(cost))).argmax())
         level += gain[k]
         flip(k)

@@ -107,7 +107,7 @@ class Search:
             stale = stale + 1 if found.gain < _GAIN else 0
             held = [replace(pool[i], replaces=None) for i in found.chosen]
             columns, coef = columns[found.chosen], found.coef
-            if stale == _PATIENCE:
+            if stale == _PATIENCE or len(held) == len(self.free):
                 break
         return [self._terms(pool, found.mean * self.unit, root) for root in range(len(self.roots))]
 
