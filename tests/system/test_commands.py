@@ -46,7 +46,7 @@ def test_the_demo_leaves_a_list_from_nothing_but_an_empty_home(tmp_path):
     )
     profit = shown["true_profit"]
     assert profit["uplift"] > 0 > max(profit["everyone"], profit["likeliest_buyers"])
-    assert "Did it work?" in Path(shown["report"]).read_text()
+    assert "Last campaign:" in Path(shown["report"]).read_text()
 
 
 def test_the_demo_starts_afresh_and_never_meets_a_users_program(shop):

@@ -98,7 +98,7 @@ def test_what_a_release_stored_still_opens_scores_and_reviews(dump, tmp_path):
         migrate.upgrade(shop.database.store)
         query = "SELECT uplift, baseline FROM uplift.scores ORDER BY program, customer_id, arm"
         then = shop.sql(query)
-        assert "Campaign done" in (
+        assert "&#39;done&#39; earned" in (
             shop.run(report, path := tmp_path / "r.html") and path.read_text()
         )
         for name in ("p", "x", "t", "s"):

@@ -30,7 +30,7 @@ def unconfirmed(campaigns: Sequence[Campaign]) -> Campaign | None:
 
 
 def cautious(settings: CampaignSettings) -> CampaignSettings:
-    holdout, explore = (0 if s == "auto" else s for s in (settings.holdout, settings.explore))
+    holdout, explore = settings.fixed_shares
     larger = max(holdout, min(CAUTIOUS_HOLDOUT, 0.99 - explore))
     return settings.model_copy(update={"holdout": larger})
 

@@ -74,7 +74,7 @@ class Policy:
         need_affordable(self.economics.labels[0], control / self.scale, settings.budget)
         others = np.ones((k, k)) - np.eye(k)
         others[:, 0] = 0
-        holdout, explore = (0 if s == "auto" else s for s in (settings.holdout, settings.explore))
+        holdout, explore = settings.fixed_shares
         if not units.predicted:
             most = COLD_START_MOST * self.scale / units.size.sum(dtype=np.float64)
             away = others * min(1 / k, most if settings.explore == "auto" else 1)

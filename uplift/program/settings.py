@@ -182,9 +182,14 @@ class CampaignSettings(Section):
 
     @model_validator(mode="after")
     def _room_to_treat(self) -> Self:
-        if sum(share for share in (self.holdout, self.explore) if share != "auto") >= 1:
+        if sum(self.fixed_shares) >= 1:
             raise ValueError("holdout and explore must add up to less than 1")
         return self
+
+    @property
+    def fixed_shares(self) -> list[float]:
+        """Of the holdout and of exploration; 0 for `auto`."""
+        return [0 if share == "auto" else share for share in (self.holdout, self.explore)]
 
 
 class Model(Section):

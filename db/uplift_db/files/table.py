@@ -11,13 +11,14 @@ from uplift.errors import UpliftError, listing
 from uplift.threads import pipeline
 from uplift_db.postgres.server import Connection, Server
 from uplift_db.postgres.sql import quote, run, verbatim
-from uplift_db.postgres.wire import as_csv, copy
+from uplift_db.postgres.wire import as_binary, as_csv, copy
 from uplift_db.sources.catalog import split_name
 
 Mode = Literal["create", "replace", "append"]
 Repeats = Literal["refuse", "skip", "keep"]
 """What to do with appended rows that the table already has."""
 _STAGE = "pg_temp.uplift_load"
+_AS_STORED = {pa.int64(), pa.float64(), pa.string()}
 _CHANCE_REPEATS = 0.01
 """Up to this share of rows may equal earlier ones by chance."""
 
@@ -61,8 +62,10 @@ def write_table(
                 connection,
                 f"CREATE TEMP TABLE {_STAGE} ON COMMIT DROP AS SELECT {names} FROM {table} LIMIT 0",
             )
+        # An existing table may have other types, to which only text is converted.
+        encode = as_binary if mode != "append" and {*rows.schema.types} <= _AS_STORED else as_csv
         count = 0
-        batches = pipeline(_numbered(rows, add_id, first), lambda part: (len(part), as_csv(part)))
+        batches = pipeline(_numbered(rows, add_id, first), lambda part: (len(part), encode(part)))
         with closing(batches):
             for size, encoded in batches:
                 copy(connection, _STAGE if staged else table, encoded)

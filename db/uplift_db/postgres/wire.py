@@ -39,11 +39,13 @@ def as_csv(table: pa.Table) -> Encoded:
 
 
 def as_binary(table: pa.Table) -> Encoded:
-    """For the store's own tables, at a fraction of CSV's cost on both ends.
+    """At a fraction of CSV's cost on both ends.
 
     Numbers must have the width of their column. A column that is NULL throughout is left out.
     """
     names = [name for name in table.column_names if table[name].null_count < max(len(table), 1)]
+    if not names:
+        return as_csv(table)
     fields = [_field(table[name].combine_chunks()) for name in names]
     count = pa.scalar(len(names).to_bytes(2, "big"), pa.large_binary())
     nothing = pa.scalar(b"", pa.large_binary())

@@ -9,7 +9,7 @@ from uplift.errors import Interrupted, UpliftError, listing, suggestion
 from uplift.program import stored
 from uplift.program.settings import IdMatch, Program
 from uplift_db.database import Connection
-from uplift_db.store.tables import campaigns, portfolios, program_state, programs
+from uplift_db.store.tables import campaigns, notices, portfolios, program_state, programs
 
 
 @dataclass(frozen=True)
@@ -94,6 +94,7 @@ def delete(connection: Connection, name: str) -> None:
     lock(connection, name)
     for table in (campaigns, programs, program_state):
         connection.execute(table.delete().where(table.c.program == name))
+    connection.execute(notices.delete().filter_by(name=name))
 
 
 def state(connection: Connection, name: str) -> ProgramState:

@@ -92,8 +92,16 @@ def forget(database: Database, customer: str) -> Erased:
         every = (c for name in names for c in campaigns.of_program(connection, name))
         theirs = [c for c in every if c.campaign_id in numbers and not c.pruned]
         hashed = [c.name for c in theirs if _erase(database, connection, c, customer)]
-        stored = connection.execute(sa.select(*tables.models.c["model_id", "payload"]))
-        models = [number for number, data in stored if archive.holds_text(data, customer)]
+        named = tables.notices.c.message.contains(repr(customer), autoescape=True)
+        connection.execute(tables.notices.delete().where(named))
+        stored = connection.execute(
+            sa.select(*tables.models.c["model_id", "payload", "side_effects"])
+        )
+        models = [
+            number
+            for number, *payloads in stored
+            if any(archive.holds_text(data, customer) for data in payloads if data)
+        ]
     found_in = sorted({*scored_in, *(campaign.program for campaign in theirs)})
     return Erased(len(assigned), len(scored), found_in, hashed, sorted(models))
 

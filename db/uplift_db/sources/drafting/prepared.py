@@ -80,6 +80,7 @@ class Drafter:
             *self._audience(),
             "",
             "[outcome]",
+            '# name = "purchases"  # for the report',
             "value = 1.0  # margin per unit of outcome",
             *self._events(),
             *self._logs(),
