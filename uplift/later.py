@@ -11,7 +11,7 @@ from uplift.estimate import total_se
 
 _SHARES = np.linspace(-1.5, 1.5, 301)
 _PRIOR = np.exp(-((_SHARES / 0.5) ** 2) / 2) * np.where(_SHARES < 0, 1, 0.2)
-_PRIOR = 0.35 * _PRIOR / _PRIOR.sum() + 0.65 * (np.abs(_SHARES) < 1e-9)
+_PRIOR = 0.25 * _PRIOR / _PRIOR.sum() + 0.75 * (np.abs(_SHARES) < 1e-9)
 """Before any follow-up: mostly nothing follows, and borrowing is commoner than a habit."""
 _SETTLED_SE, _MOST_FOLLOW_UPS = 0.1, 8
 """The holdout is enlarged until the share is known this well, or so many have been made."""
@@ -36,6 +36,14 @@ class Share:
 
 def settled(shares: Mapping[str, Share]) -> bool:
     return any(s.se <= _SETTLED_SE or s.n >= _MOST_FOLLOW_UPS for s in shares.values())
+
+
+def attrition(later: Array, kept: Array) -> Array:
+    """For an event to avoid: what those who were kept would lose afterwards, at everyone's rate.
+
+    The value of a kept customer already allows for that. Only leaving beyond it is borrowing.
+    """
+    return kept * np.nansum(later) / max(kept @ np.isfinite(later), 1)
 
 
 def overlap(start: Array | float, days: float, first: float, last: float) -> Array:

@@ -79,7 +79,7 @@ class _Service:
         self.quick = runners.Lane("uplift-quick", _QUICK_RUNS)
         self.lanes = [] if work_pool else [self.heavy, self.quick]
         self.registered: dict[str, object] = {}
-        self.openings: dict[str, str] = {}
+        self.openings: dict[str, list[str]] = {}
         self.watched: set[str] = set()
         self.drawing = threading.Lock()
 
@@ -128,7 +128,7 @@ class _Service:
             (own.program, own.version) if own else None
         )
         applied = (shared.portfolio, shared.version) if shared else applied
-        opening = self.openings.get(name, "")
+        opening = self.openings.get(name, [])
         if applied is None or self.registered.get(name) == (applied, opening):
             return
         refused = []

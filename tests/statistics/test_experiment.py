@@ -205,3 +205,24 @@ def test_profit_is_summed_per_customer_before_its_error_is_taken():
     assert alone.profit.low > 0
     assert abs(net.profit.estimate) + net.profit.se < 1e-6
     assert net.side_effects[0].worse
+
+
+def test_the_few_who_pay_in_a_large_audience_are_still_held_out():
+    uplift = np.zeros((100_000, 1))
+    uplift[:4] = 0.5
+    drawn = randomize(planned(Forecast(np.full(100_000, 0.2), uplift)), ())
+    assert drawn.recommended.sum() == 4
+    assert (drawn.chances[drawn.block, 0] > 0).all()
+
+
+@pytest.mark.parametrize(("only_postponed", "share"), [(False, 0), (True, -0.9)])
+def test_ordinary_attrition_of_those_kept_is_not_borrowing(only_postponed, share):
+    n, rng = 60_000, np.random.default_rng(5)
+    truth = Forecast(np.full(n, 0.7), np.full((n, 1), 0.2))
+    rows, luck = frozen(truth, randomize(planned(truth, holdout=0.5), ())), rng.random(n)
+    now, saved = luck > 0.7 + 0.2 * rows.arm, (luck > 0.7) & only_postponed
+    left = np.flatnonzero(now | saved | (rng.random(n) < (0.01 if only_postponed else 0.5)))
+    outcome = Outcome(source="s", time="t", window_days=7, avoid=True)
+    daily = Daily.of(n, left, np.where(now[left], 1, 10), np.ones(len(left)), outcome)
+    found = follow_up(rows, daily, [], TERMS.labels, 1, 7, 14, []).shares["coupon"]
+    assert found.share == pytest.approx(share, abs=0.06)

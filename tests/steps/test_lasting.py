@@ -10,6 +10,7 @@ from support import day
 from uplift.errors import UpliftError
 from uplift_flows.steps.cycle import cycle
 from uplift_flows.steps.explain import explain
+from uplift_flows.steps.report import document
 from uplift_flows.steps.review import review
 from uplift_flows.steps.score import score
 from uplift_flows.steps.target import target
@@ -85,6 +86,9 @@ def test_a_side_effect_is_reviewed_learned_from_campaigns_and_priced(shop):
     rows = shop.respond("first")
     left = rows[(rows.arm == "coupon") & (rows.b > 0.5)].sample(frac=0.3, random_state=0)
     events(shop, "unsubscribes", left.id, day(1))
+    shop.run(review, day(15))
+    shop.run(score)
+    assert document(shop.context, "p").opening[1].text.startswith("Do not repeat")
     shop.run(cycle, day(15))
     assert "side_effect.worse" in shop.events()
     side = shop.sql("SELECT * FROM uplift.review_outcomes WHERE outcome = 'left'").iloc[0]
@@ -100,5 +104,15 @@ def test_a_side_effect_is_reviewed_learned_from_campaigns_and_priced(shop):
         one.expected_profit, abs=1e-3
     )
     assert (
-        "does not reach this window" in shop.run(review, day(31), name).data["reviews"][0]["reason"]
+        "does not cover this window" in shop.run(review, day(31), name).data["reviews"][0]["reason"]
     )
+
+
+def test_a_side_effects_table_that_has_stopped_is_not_read_as_none(shop):
+    shop.open(600).sql(
+        f"CREATE TABLE unsubscribes AS SELECT 1 AS id, at FROM generate_series('{day(-70)}'::timestamptz, '{day(2)}', '5 hours') at"
+    )
+    shop.apply(history=None, side_effects=LEFT)
+    shop.run(target, day(0), "c")
+    shop.respond("c")
+    assert "does not cover this window" in shop.run(review, day(16)).data["reviews"][0]["reason"]

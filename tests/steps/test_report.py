@@ -129,6 +129,9 @@ def test_harm_is_warned_of_early_and_its_plan_is_not_offered_again(shop):
     early = Page(shop, "early harm")
     assert "seems to do harm" in early.attention
     assert early.next.startswith("Cancel 'c' if it is still going out")
+    shop.run(cancel, "c")
+    shop.run(review, day(6))
+    assert Page(shop, "stopped").next == "Start no other campaign before the review of 'c'."
     shop.run(review, day(16))
     shop.run(score)
     page = Page(shop, "harm")

@@ -8,6 +8,7 @@ from uplift.program.portfolio import Portfolio
 from uplift.program.settings import Program
 
 SEND_DAYS = 3
+_LEAST_SENDING = timedelta(hours=2)
 MOST_DAYS_AHEAD = 366
 """A campaign further off than this is a mistyped year."""
 JITTER = timedelta(hours=6)
@@ -60,7 +61,7 @@ class Dates:
         send_until = days_after(starts_at, send_days or SEND_DAYS, zone)
         if portfolio and portfolio.caps and send_days is None:
             # A cap counts a contact on every day that it might go out.
-            send_until = next_midnight(starts_at, portfolio.zone)
+            send_until = next_midnight(starts_at + _LEAST_SENDING, portfolio.zone)
         return cls(
             starts_at,
             outcome_window(starts_at, days, zone, by_date).end,

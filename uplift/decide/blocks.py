@@ -12,8 +12,6 @@ from uplift.decide.economics import first_best, pick
 from uplift.decide.policy import Policy
 
 _MOST_BLOCKS = 10
-_COARSEST = 1 / 30
-"""A block holds ten draws at its least chance, or at this one."""
 _LEAST_KEPT = 0.1
 """The chance of the recommended arm that placement leaves any block."""
 
@@ -24,13 +22,7 @@ class Block:
     recommended: int
     chances: Array
     """As planned, before rounding."""
-
-    @property
-    def counts(self) -> Array:
-        counts = np.floor(len(self.units) * self.chances + 1e-9).astype(int)
-        # What rounding leaves goes to control, the arm that no limit forbids.
-        counts[0 if self.chances[0] else self.recommended] += len(self.units) - counts.sum()
-        return counts
+    counts: Array
 
     @property
     def drawn(self) -> Array:
@@ -44,6 +36,7 @@ def blocks_of(policy: Policy, chances: Array, recommended: Array) -> list[Block]
     ranked = by_profit(placement.gains(units) if placement else units.profit, recommended)
     groups, blocks = recommended[ranked], []
     for arm, planned in enumerate(chances):
+        owed = np.zeros(len(planned))
         parts = list(_parts(ranked[groups == arm], planned, units.allowed))
         for (members, mask), lean in zip(parts, _leans(policy, parts, arm), strict=True):
             # Those who may not get an arm are not explored on it.
@@ -51,7 +44,15 @@ def blocks_of(policy: Policy, chances: Array, recommended: Array) -> list[Block]
             away[arm] = 0
             away *= min(1, (1 - min(planned[arm], _LEAST_KEPT)) / max(away.sum(), 1e-300))
             away[arm] = 1 - away.sum()
-            blocks.append(Block(members, arm, away))
+            wanted = len(members) * away
+            # Fractions are carried to the next block, where that still leaves it a holdout.
+            carried = owed.clip(max=0.999) * (away > 0) * (wanted[0] >= len(wanted))
+            counts = np.floor(wanted + carried + 1e-9).astype(int)
+            owed += wanted - counts
+            # What rounding leaves goes to control, the arm that no limit forbids.
+            rest = 0 if away[0] else arm
+            counts[rest], owed[rest] = counts[rest] + len(members) - counts.sum(), 0
+            blocks.append(Block(members, arm, away, counts))
     return blocks
 
 
@@ -77,9 +78,7 @@ def _parts(ranked: Array, chances: Array, allowed: Array | None) -> Iterator[tup
         if len(own := ranked if masks is None else ranked[masks == mask]):
             open_ = chances * has(mask, np.arange(len(chances)))
             count = int(
-                np.clip(
-                    len(own) * open_.min(where=open_ > 0, initial=_COARSEST) // 10, 1, _MOST_BLOCKS
-                )
+                np.clip(len(own) * open_.min(where=open_ > 0, initial=1) // 10, 1, _MOST_BLOCKS)
             )
             yield from ((np.sort(part), mask) for part in np.array_split(own, count))
 

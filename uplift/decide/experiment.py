@@ -21,7 +21,7 @@ PRECISION = 0.2
 """The review's standard error over the predicted lift, at which a vanished effect is `below`."""
 HOLDOUT_BOUND = 0.10
 """The most of the policy's profit that the holdout forgoes to get there."""
-_UNSETTLED_PRECISION, _UNSETTLED_BOUND = 0.08, 0.02
+_UNSETTLED_PRECISION, _UNSETTLED_BOUND = 0.08, 0.015
 """A follow-up looks for a part of the lift in more noise, and may forgo this much more for it."""
 _FEWEST_EVENTS = 25
 """Expected in the holdout, so that it has the ten that a verdict needs."""

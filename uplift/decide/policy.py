@@ -112,6 +112,8 @@ class Policy:
             part = units.take(own)
             chances = placement.chances(part, np.full(len(part), arm))
             row[:] = np.average(chances, axis=1, weights=part.size) * placed
+            if placed[0] and not recommended.any():
+                row[0] = _MOST_AWAY
             row[arm] = 0
             room = max(_MOST_AWAY - fixed[arm].sum(), (1 - fixed[arm].sum()) / 10)
             row *= min(1, room / max(row.sum(), 1e-12))

@@ -6,7 +6,7 @@ import numpy as np
 
 from uplift.amounts import bounded
 from uplift.arrays import Array, sampled
-from uplift.later import Share, measured_share, overlap
+from uplift.later import Share, attrition, measured_share, overlap
 from uplift.learn.effects.candidates import BaseModels, Nuisances
 from uplift.learn.estimators import UpliftModel
 from uplift.learn.features import as_table
@@ -32,6 +32,8 @@ def history_shares(model: UpliftModel, history: Followed, outcome: Outcome) -> d
     batch, day, later = history.batch.where(keep), history.day[keep], history.later[keep]
     if not (seen := np.isfinite(later)).any():
         return {}
+    if outcome.avoid:
+        later = later - attrition(later, batch.y)
     predicted = model.predict_outcomes(batch.features).reindex(columns=batch.labels).to_numpy()
     baseline, uplift = predicted[:, 0], np.nan_to_num(predicted - predicted[:, :1])
     direct, carried = _of_later_sends(batch.key, day, own(uplift, batch.arm), outcome)

@@ -7,7 +7,7 @@ from uplift.campaign.lifecycle import Campaign, State
 from uplift.errors import quoted
 from uplift.estimate import Estimate
 from uplift.report import campaign_charts as charts
-from uplift.report import sentences
+from uplift.report import opening, sentences
 from uplift.report.contents import Contents, Row
 from uplift.report.document import Chart, Heading, Part, Table, Text
 from uplift.report.results.models import budgets
@@ -23,7 +23,7 @@ def money(contents: Contents) -> Iterator[Part]:
     if impact:
         total = interval(impact["incremental_profit"], impact["profit_low"], impact["profit_high"])
         rows = [["Within the campaigns' windows", words.ranged(total)]]
-        if impact["lasting_profit"] is not None:
+        if impact["lasting_profit"] is not None and contents.shares:
             lasting = interval(
                 impact["lasting_profit"], impact["lasting_low"], impact["lasting_high"]
             )
@@ -118,7 +118,7 @@ def _in_detail(contents: Contents, review: Review) -> Iterator[Part]:
     if contents.followed:
         courses = [(contents.followed[0], contents.followed[1].course)]
     for name, days in courses:
-        if days is not None:
+        if days is not None and days["lift"].notna().all():
             end, window = days.iloc[-1], contents.program.outcome.window_days or 0
             yield Chart(
                 "Day by day",
@@ -166,8 +166,13 @@ def _campaign(contents: Contents, campaign: Campaign, review: Row | None) -> lis
     if review:
         state, profit = _verdict(review), "not counted"
         if review["counted"] and review["realized_profit"] is not None:
-            profit = words.ranged(Estimate.normal(review["realized_profit"], review["profit_se"]))
+            within = Estimate.normal(review["realized_profit"], review["profit_se"])
+            profit = words.ranged(within)
+            if lasting := opening.lasting_profit(contents, campaign.name, within):
+                profit += f"; {words.money(lasting.estimate)} with what follows"
     predicted = "" if campaign.predicted_profit is None else words.money(campaign.predicted_profit)
+    if max(map(abs, campaign.later_shares), default=0) > 0.05:
+        predicted += " with what follows"
     return [
         campaign.name,
         state,

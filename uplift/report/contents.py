@@ -65,16 +65,17 @@ class Contents:
     @property
     def unlearned(self) -> bool:
         """Whether the model is contradicted by something that training would take into account."""
-        new = [c.finding for c in series.learnable(self.campaigns) if c.finding]
-        shifted = any(f.shifted and f.review_id not in self.seen_reviews for f in new)
-        return shifted or self.cautions.retracted
+        worse = self.latest and any(side.worse for side in self.latest.side_effects)
+        return self.cautions.retracted or any(
+            c.finding.shifted or (worse and c.name == self.reviews[-1]["campaign"])
+            for c in series.learnable(self.campaigns)
+            if c.finding and c.finding.review_id not in self.seen_reviews
+        )
 
     @property
-    def harmful(self) -> list[str]:
+    def harmful(self) -> list[Campaign]:
         """Campaigns that showed harm before their review."""
-        return [
-            c.name for c in self.campaigns if c.awaits_review and f"harm {c.name}" in self.notices
-        ]
+        return [c for c in self.campaigns if c.awaits_review and f"harm {c.name}" in self.notices]
 
     @property
     def overdue(self) -> list[Campaign]:

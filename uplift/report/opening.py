@@ -68,11 +68,11 @@ def lasting_profit(contents: Contents, campaign: str, profit: Estimate) -> Estim
 
 def next_step(contents: Contents) -> Text:
     program, campaigns, money = contents.program, contents.campaigns, contents.words.money
-    if harmful := contents.harmful:
-        step = (
-            f"Cancel {listing(harmful)} if it is still going out, and start no other before "
-            "its review."
-        )
+    for campaign in contents.harmful:
+        name = quoted(campaign.name)
+        step = f"Start no other campaign before the review of {name}."
+        if campaign.state is State.PUBLISHED:
+            step = f"Cancel {name} if it is still going out, and start no other before its review."
         return Text(step, "bad", NEXT)
     if drafts := [c for c in campaigns if c.state is State.DRAFT and not c.held]:
         draft, profit = drafts[-1], drafts[-1].predicted_profit

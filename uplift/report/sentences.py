@@ -64,7 +64,7 @@ def plan(preview: Preview, words: Words) -> list[str]:
         lines.append(
             f"The best budget is {money(preview.best_budget)}, for {money(preview.best_profit)}."
         )
-    else:
+    elif preview.best_budget:
         lines.append(f"The best budget is {money(preview.best_budget)}; more would not earn more.")
     lines.append(
         f"With no experiment either, and no limits, {quoted(preview.single_arm)} for "
@@ -97,5 +97,5 @@ def power(preview: Preview, binary: bool) -> list[str]:
     remedy = "No holdout from this audience would do; judge it over several campaigns."
     if found.holdout_needed:
         share = found.holdout_needed / sum(list(preview.recommended.values())[1:])
-        remedy = f"It takes {found.holdout_needed:,} (holdout = {share + 0.005:.2f})."
+        remedy = f"It takes an even one: holdout = {share + 0.005:.2f}."
     return [f"{text} It is too small to tell. {remedy}"]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from uplift.arrays import Array
-from uplift.later import Share, measured_share, overlap
+from uplift.later import Share, attrition, measured_share, overlap
 from uplift.review.course import Daily, course
 from uplift.review.measure import Measure
 from uplift.review.result import FollowUp, Frozen
@@ -35,11 +35,12 @@ def follow_up(
     priced: Sequence[float],
 ) -> FollowUp:
     """`priced` is each arm's later share, as the decision took it."""
-    end = window_days + follow_days
+    end, y = window_days + follow_days, daily.before(window_days)
+    usual = attrition(daily.before(end) - y, y) if daily.start else np.zeros(len(y))
 
     def of_others(day: float, rows: Array | slice, share: float, direct: int = 1) -> Array:
-        """What later campaigns added after our window and before `day`."""
-        total = np.zeros(len(frozen.arm[rows]))
+        """What later campaigns, and ordinary attrition, added after our window and before `day`."""
+        total = direct * usual[rows] * overlap(window_days, follow_days, 0, day)
         for each in since:
             during = overlap(each.start, each.days, window_days, day)
             after = overlap(each.start + each.days, follow_days, window_days, day)
@@ -47,7 +48,7 @@ def follow_up(
             total += share * after * np.maximum(each.effect[rows], 0)
         return total
 
-    y, everyone = daily.before(window_days), slice(None)
+    everyone = slice(None)
     later = daily.before(end) - y - of_others(end, everyone, 0)
     carried = of_others(end, everyone, 1, direct=0)
     shares: dict[str, Share] = {}

@@ -1,6 +1,6 @@
 """Reading the outcome feed: each customer's outcome, and the signs of its health."""
 
-from datetime import datetime, time
+from datetime import datetime, time, timedelta
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +14,8 @@ from uplift_db.postgres.sql import timestamp
 from uplift_db.sources.events import EventQuery
 from uplift_db.sources.keys import both_keys, id_sample
 from uplift_db.sources.reader import Sources
+
+_USUAL = timedelta(weeks=8)
 
 
 class Feed:
@@ -55,10 +57,18 @@ class Feed:
         return ids.rows_in(Ids(key, folded), rule), day_of.clip(0), total
 
     def per_customer(self, window: Window, ids: Ids, rule: IdMatch) -> Array | None:
-        """A side effect's events or amounts; None if its table does not reach the window."""
+        """A side effect's events or amounts; None if its table does not reach the window.
+
+        It has stopped if it is silent a day beyond twice its longest recent silence.
+        """
         reach = self.reach(self.sources.as_of)
         if not (reach and reach.start < window.end and reach.end >= window.start):
             return None
+        if reach.end < window.end:
+            counts = self.volume(Window(window.start - _USUAL, window.end)).counts
+            hours = np.diff(np.flatnonzero(counts), prepend=0).max(initial=0)
+            if window.end - reach.end > timedelta(days=1, hours=2 * int(hours)):
+                return None
         place, _, total = self.daily(window, ids, rule)
         return np.bincount(place[place >= 0], np.nan_to_num(total[place >= 0]), len(ids)) * 1.0
 

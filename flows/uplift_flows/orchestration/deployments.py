@@ -40,7 +40,7 @@ def register(
     program: Program | Portfolio,
     version: int,
     work_pool: str | None,
-    opening: str,
+    opening: list[str],
 ) -> UUID:
     """Create the deployment, or bring what the program file owns of it up to date."""
     name = program.name
@@ -58,7 +58,7 @@ def _register(
     program: Program | Portfolio,
     version: int,
     work_pool: str | None,
-    opening: str,
+    opening: list[str],
 ) -> UUID:
     schema = flow.parameters.model_dump_for_openapi()
     for field in schema["properties"].values():
@@ -68,11 +68,16 @@ def _register(
     schema["properties"]["program"] |= {"enum": [program.name]}
     owned: dict[str, Any] = {
         "version": str(version),
-        "description": f"{(flow.description or '').splitlines()[0]}\n\n{opening}\n\n{_OWNED}",
         "entrypoint": f"{flow.fn.__module__}.{flow.fn.__name__}",
         "parameter_openapi_schema": schema,
     }
     wanted = _wanted_schedule(flow, program)
+
+    def description(scheduled: object) -> str:
+        # An update drops the runs that are about to be due, so these get only the lasting link.
+        said = opening[:1] if scheduled else opening
+        return "\n\n".join([(flow.description or "").splitlines()[0], *said, _OWNED])
+
     try:
         old = client.read_deployment_by_name(f"{flow.name}/{program.name}")
     except ObjectNotFound:
@@ -84,15 +89,17 @@ def _register(
             schedules=[_own(wanted)] if wanted else [],
             work_pool_name=work_pool,
             enforce_parameter_schema=True,
+            description=description(wanted),
             **owned,
         )
     if work_pool not in (None, old.work_pool_name):
         owned |= {"work_pool_name": work_pool, "work_queue_name": None}
     saved = {key: value for key, value in old.parameters.items() if key in schema["properties"]}
     tags = list(dict.fromkeys([TAG, program.name, *old.tags]))
-    client.update_deployment(
-        old.id, DeploymentUpdate(parameters=saved | {"program": program.name}, tags=tags, **owned)
-    )
+    owned |= {"parameters": saved | {"program": program.name}, "tags": tags}
+    owned["description"] = description(wanted or old.schedules)
+    if any(getattr(old, key) != value for key, value in owned.items()):
+        client.update_deployment(old.id, DeploymentUpdate(**owned))
     own = next((each for each in old.schedules if each.slug == OWN_SLUG), None)
     if own and not wanted:
         client.delete_deployment_schedule(old.id, own.id)

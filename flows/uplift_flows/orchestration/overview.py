@@ -1,7 +1,7 @@
 """A program's or a portfolio's report, kept current as one artifact in the Prefect UI."""
 
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from uuid import UUID
 
 from prefect import get_client
@@ -19,10 +19,10 @@ from uplift_flows.steps.status import status
 class Overview:
     name: str
     _state: object = None
-    _opening: str = ""
+    _opening: list[str] = field(default_factory=list)
 
-    def refresh(self, context: Context) -> str:
-        """Returns what its deployments start their descriptions with."""
+    def refresh(self, context: Context) -> list[str]:
+        """Returns what its deployments' descriptions say: a link to it, then its opening."""
         if (state := self._read_state(context)) != self._state:
             from uplift_flows.steps.report import document
 
@@ -33,7 +33,7 @@ class Overview:
                 "**[Open the overview of "
                 f"{markdown.escape(self.name)}](../../artifacts/artifact/{artifact})**"
             )
-            self._opening = "\n\n".join([link, *map(markdown.of_part, found.opening)])
+            self._opening = [link, *map(markdown.of_part, found.opening)]
             self._state = state
         return self._opening
 

@@ -26,7 +26,7 @@ from uplift.review.result import FollowUp, SideOutcome
 from uplift_db.sources.delivery import Log
 from uplift_db.sources.feed import Feed
 from uplift_db.sources.reader import Sources
-from uplift_db.store import campaigns, frozen
+from uplift_db.store import campaigns, frozen, views
 from uplift_db.store.frozen import StoredDecisions
 from uplift_flows.context import Context
 
@@ -203,6 +203,9 @@ class Observer:
                     self.context.database, other, ["key", "folded", "arm", "uplift"]
                 )
                 effect = np.nan_to_num(table["uplift"].to_numpy()) * (table["arm"].to_numpy() > 0)
+                if other.finding and other.finding.logged:
+                    with self.context.database.begin() as connection:
+                        effect = effect * (views.review(connection, other)["delivered_share"] or 0)
                 places = frozen.ids_in(table).rows_in(self._decisions.ids, self.rule)
                 days = round((other.busy_until - other.starts_at) / day)
                 start = (other.ends_at - window.start) / day - days
@@ -210,7 +213,7 @@ class Observer:
         return found
 
     def _harm(self, window: Window) -> Estimate | None:
-        if self.campaign.state is not State.PUBLISHED or self.moment < window.start + _QUIET:
+        if not self.campaign.awaits_review or self.moment < window.start + _QUIET:
             return None
         daily = self._outcomes(Window(window.start, min(self.moment, window.end)))[0]
         y = np.nan_to_num(daily.before(np.inf))

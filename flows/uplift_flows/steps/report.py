@@ -49,6 +49,7 @@ def _contents(context: Context, name: str) -> Contents:
         scored, newest = scores.latest_outlook(connection, name), models.newest(connection, name)
         outlook: Outlook | None = archive.loads(scored.payload) if scored else None
         follow_up = reviews.load_follow_up(connection, followed[0]) if followed else None
+        follows = program.outcome.days_followed > 0
         governing = portfolios.of_program(connection, name)
         return Contents(
             status=status,
@@ -56,8 +57,8 @@ def _contents(context: Context, name: str) -> Contents:
             binary=scorer.model.fitted_.binary if scorer.model else program.outcome.amount is None,
             latest=reviews.load(connection, in_order[-1]) if in_order else None,
             followed=(followed[0].name, follow_up) if follow_up else None,
-            shares=reviews.later_shares(connection, name),
-            later=views.rows(connection, "_later", name),
+            shares=reviews.later_shares(connection, name) if follows else {},
+            later=views.rows(connection, "_later", name) if follows else [],
             running=views.rows(connection, "_running_impact", name),
             rules=views.rows(connection, "rules", name),
             outlook=outlook,

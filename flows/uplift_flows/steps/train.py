@@ -57,6 +57,9 @@ def train(
     model = context.stage("fit and evaluate", lambda: fit_batches(new, data.batches, tested.since))
     sides, side_notes = fit_side_effects(program, data.batches)
     shares = history_shares(model, data.followed, program.outcome) if data.followed else {}
+    # The contest is about the main effect, and must not keep a side effect unpriced.
+    priced = archive.loads(live.side_effects) if live and live.side_effects else {}
+    passed = tested.passed or bool(sides.keys() - priced.keys())
     shift = data.campaigns[tested.since] if tested.since else None
     too_small = {arm for batch in data.batches for arm in batch.labels[1:]} - {*model.arms_}
 
@@ -65,7 +68,7 @@ def train(
     def store() -> Trained:
         with context.database.begin() as connection:
             programs.lock(connection, name)
-            promotion = Promotion.LIVE if tested.passed else Promotion.LOST
+            promotion = Promotion.LIVE if passed else Promotion.LOST
             if models.live(connection, name) != live:
                 promotion = Promotion.OVERTAKEN
             result = Trained(

@@ -6,7 +6,7 @@ from datetime import datetime
 from functools import partial
 from typing import Any
 
-from uplift.campaign.lifecycle import Campaign
+from uplift.campaign.lifecycle import Campaign, State
 from uplift.errors import listing, quoted
 from uplift.estimate import Estimate
 from uplift.events import Event
@@ -73,7 +73,10 @@ class Concluded:
         ]
         found = [Event(f"review.{about['verdict']}", program, self._sentence(), about), *worse]
         lost = self.review and self.review.profit.high < 0 and self.row["verdict"] != "below"
-        if lost and self.row["counted"] and (self.campaign.predicted_profit or 0) > 0:
+        hoped = (self.campaign.predicted_profit or 0) > 0 and max(
+            self.campaign.later_shares, default=0
+        ) < 0.1
+        if lost and hoped and self.row["counted"]:
             found.append(Event("review.loss", program, self._sentence(), about))
         return found
 
@@ -102,9 +105,13 @@ class NotDue:
         reason = f"{self.campaign.name!r} is due for review at {local(self.due, self.program)}."
         summary.data["waiting"].append({"campaign": self.campaign.name, "reason": reason})
         summary.lines.append(reason)
-        summary.warnings += [event.message for event in self.events()]
+        summary.warnings += [event.message for event in self._harm()]
 
     def events(self) -> list[Event]:
+        """Whoever stopped it knows."""
+        return self._harm() if self.campaign.state is State.PUBLISHED else []
+
+    def _harm(self) -> list[Event]:
         if self.harm is None:
             return []
         name, lift = self.campaign.name, with_interval(self.harm, self.campaign.yes_no)
@@ -226,7 +233,7 @@ def side_effect(side: OtherOutcome) -> str:
 
 
 def side_effect_unseen(name: str) -> str:
-    return f"The table of {name!r} does not reach this window, so the profit leaves it out."
+    return f"The table of {name!r} does not cover this window, so the profit leaves it out."
 
 
 def later_share(arm: str, found: Share) -> str:
