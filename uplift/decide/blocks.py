@@ -44,15 +44,7 @@ def blocks_of(policy: Policy, chances: Array, recommended: Array) -> list[Block]
             away[arm] = 0
             away *= min(1, (1 - min(planned[arm], _LEAST_KEPT)) / max(away.sum(), 1e-300))
             away[arm] = 1 - away.sum()
-            wanted = len(members) * away
-            # Fractions are carried to the next block, where that still leaves it a holdout.
-            carried = owed.clip(max=0.999) * (away > 0) * (wanted[0] >= len(wanted))
-            counts = np.floor(wanted + carried + 1e-9).astype(int)
-            owed += wanted - counts
-            # What rounding leaves goes to control, the arm that no limit forbids.
-            rest = 0 if away[0] else arm
-            counts[rest], owed[rest] = counts[rest] + len(members) - counts.sum(), 0
-            blocks.append(Block(members, arm, away, counts))
+            blocks.append(Block(members, arm, away, _counts(len(members), away, arm, owed)))
     return blocks
 
 
@@ -68,6 +60,18 @@ def expected(
             if chance
         )
     )
+
+
+def _counts(size: int, chances: Array, recommended: int, owed: Array) -> Array:
+    """The fractions in `owed` are carried from block to block, where that leaves a holdout."""
+    wanted = size * chances
+    carried = owed.clip(max=0.999) * (chances > 0) * (wanted[0] >= len(wanted))
+    counts = np.floor(wanted + carried + 1e-9).astype(int)
+    owed += wanted - counts
+    # What rounding leaves goes to control, the arm that no limit forbids.
+    rest = 0 if chances[0] else recommended
+    counts[rest], owed[rest] = counts[rest] + size - counts.sum(), 0
+    return counts
 
 
 def _parts(ranked: Array, chances: Array, allowed: Array | None) -> Iterator[tuple[Array, int]]:
