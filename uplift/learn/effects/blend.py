@@ -14,6 +14,9 @@ from uplift.learn.regression.trees import LARGE
 from uplift.observed import own
 
 _DRAWS = 8000
+_X_OVER_TIME = 6
+"""X's prior weight, against 0.5 for each rival, once there are campaigns. It alone learns a drift
+from all who were treated, while the R-loss sees little of it through a small holdout."""
 _ERROR_PER_NOISE, _ERROR_PER_JACKKNIFE = 16, 0.7
 """The squared error of the effects, from the average's variance and from how far the folds' models
 differ from the whole's. They gave the best interval score on the development generators."""
@@ -64,10 +67,12 @@ def blend(pair: Pair, candidates: dict[str, Candidate]) -> Blend:
     best = _least_squares(gram, cross)
     residual = weight * (centred - best @ held_out)
     noise = total_se(residual, groups) ** 2
-    weights = _posterior(gram, cross, best, noise, design.seed, design.size >= LARGE)
+    era = nuisances.outcome_fit.era
+    odds = [_X_OVER_TIME if name == "x" and era is not None else 0.5 for name in candidates]
+    weights = _posterior(gram, cross, best, odds, noise, design.seed, design.size >= LARGE)
 
     sample = evenly_spaced(len(pair.rows), 40_000)
-    rows, era = pair.rows[sample], nuisances.outcome_fit.era
+    rows = pair.rows[sample]
     scored = nuisances.outcomes.score(
         nuisances.plain_rows(rows), None if era is None else era[rows]
     )
@@ -164,12 +169,12 @@ def _least_squares(gram: Array, cross: Array) -> Array:
 
 
 def _posterior(
-    gram: Array, cross: Array, best: Array, noise: float, seed: int, large: bool
+    gram: Array, cross: Array, best: Array, odds: list[float], noise: float, seed: int, large: bool
 ) -> Array:
     """Posterior mean weights. The best fit alone would chase the noise in the held-out loss."""
     rng = np.random.default_rng(seed)
     k = len(cross)
-    draws = rng.dirichlet(np.full(k + 1, 0.5), _DRAWS)[:, :k] * rng.uniform(1, 1.4, (_DRAWS, 1))
+    draws = rng.dirichlet([*odds, 0.5], _DRAWS)[:, :k] * rng.uniform(1, 1.4, (_DRAWS, 1))
     if best.sum() < 2:
         draws[0] = best
     score = (2 * draws @ cross - ((draws @ gram) * draws).sum(axis=1)) / (2 * noise + 1e-300)
