@@ -1,6 +1,6 @@
 """Time and memory of whole commands, beside hand-written pipelines on the same Postgres.
 
-uv run --group peers python benchmarks/speed.py main|memory|scale|shapes|lookups
+uv run --group peers python benchmarks/speed.py main|memory|scale|shapes|lookups|idle
 """
 
 import argparse
@@ -100,6 +100,12 @@ def in_memory() -> None:
         lambda: uplift.UpliftModel(0).fit(*few).predict(few[0]),
         {"causal forest": lambda: peers.econml_forest(*few)(few[0])},
     )
+    small = X[:5000], treated[:5000], y[:5000], 0.5
+    compare(
+        "auto, 5,000 rows",
+        lambda: uplift.UpliftModel(0).fit(*small),
+        {"BCF": lambda: peers.bcf(*small)},
+    )
     print(f"evaluate: {seconds(lambda: uplift.evaluate(effect, treated, y, 0)):.2f} s")
 
 
@@ -141,6 +147,17 @@ def shapes() -> None:
                 print(f"{name:9} {step:8} {measure(*UPLIFT, *arguments)}", flush=True)
 
 
+def idle() -> None:
+    """Small commands after the first, with `serve` and with nothing running."""
+    for served in (True, False):
+        with workspace(prefect=served) as (home, database):
+            measure(*UPLIFT, "apply", OTHERS["small"].create(database, home, "p"))
+            measure(*UPLIFT, "train", "p")
+            for step in ("train", "score", "review"):
+                seconds = statistics.median(measure(*UPLIFT, step, "p").seconds for _ in range(3))
+                print(f"{'serve' if served else 'nothing':8} {step:7} {seconds:.2f} s", flush=True)
+
+
 def lookups() -> None:
     from uplift_flows.context import Context
     from uplift_flows.steps.target import target
@@ -177,6 +194,7 @@ if __name__ == "__main__":
         "scale": scale,
         "shapes": shapes,
         "lookups": lookups,
+        "idle": idle,
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)

@@ -96,7 +96,7 @@ def test_a_programs_interval_covers_its_truth_beside_the_others_contacts():
         ["none", "a", "b"], 1, np.zeros(3), np.zeros(3), np.full(3, np.inf), [False, True, True]
     )
     for seed in range(20):
-        plans = [planned for *_, planned in share_out(seed, n, 1500, holdout=0.2)[0]]
+        plans = [planned for *_, planned in share_out(seed, n, 1500, holdout=0.2, explore=0.05)[0]]
         for draw in range(20):
             own, *others = (randomize(planned, (p, draw)) for p, planned in enumerate(plans))
             y = rng.normal(5, 1, n) + 0.5 * (own.arm > 0) + sum(3 * (o.arm > 0) for o in others)
