@@ -20,7 +20,7 @@ UPLIFT = [sys.executable, "-m", "uplift_flows"]
 
 
 @contextmanager
-def workspace(prefect: bool = True):
+def workspace(prefect: bool = True, uplift: list = UPLIFT):
     """A new UPLIFT_HOME with the embedded Postgres and, if asked, `uplift serve`."""
     home = Path(tempfile.mkdtemp(prefix="uplift-benchmark-"))
     for name in [name for name in os.environ if name.startswith(("UPLIFT_", "PREFECT_"))]:
@@ -31,7 +31,7 @@ def workspace(prefect: bool = True):
         database = Database.from_environment()
         if prefect:
             server = subprocess.Popen(
-                [*UPLIFT, "serve"], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+                [*uplift, "serve"], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
             )
             server.stdout.readline()
         yield home, database
@@ -44,7 +44,7 @@ def workspace(prefect: bool = True):
 
 
 def sql(database: Database, text: str) -> list:
-    with database.begin() as connection:
+    with database.store.connect() as connection, connection.begin():
         result = verbatim(connection, text)
         return result.all() if result.returns_rows else []
 

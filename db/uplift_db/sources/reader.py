@@ -13,6 +13,7 @@ from uplift.errors import UpliftError
 from uplift.program.settings import History, IdMatch, Program
 from uplift_db.sources.catalog import Column, Source, with_as_of
 from uplift_db.sources.keys import fold, id_sample, key_of
+from uplift_db.sources.packing import Packing
 from uplift_db.sources.shard import Shard
 from uplift_db.sources.tables import Tables
 
@@ -168,8 +169,8 @@ class Sources:
             cluster = source.column(program.cluster).label()
             unit = key_of(f"coalesce('cluster ' || {cluster}, {customer})")
             about["unit"] = (program.cluster, unit)
-        expressions = [sql for _, sql in about.values()]
-        expressions += [source.column(name).feature() for name in features]
+        packing = Packing({name: source.column(name) for name in features})
+        expressions = [*(sql for _, sql in about.values()), *packing.expressions()]
         select = ", ".join(f"{sql} AS c{index}" for index, sql in enumerate(expressions))
         total = 0
         for table in self.snapshot.stream(f"SELECT {select} FROM {source.sql}"):
@@ -179,13 +180,12 @@ class Sources:
             if "time" in head:
                 head["time"] = head["time"].cast(pa.int64())
             head = dict.fromkeys(("folded", "unit"), head["key"]) | head
-            rest = [_narrow(column) for column in table.columns[len(about) :]]
             total += len(table)
             if not total:
                 raise UpliftError(f"{source.name} has no rows.")
             if total > MAX_AUDIENCE:
                 raise UpliftError(f"{source.name} has over {MAX_AUDIENCE:,} rows; split it.")
-            yield Shard(pa.table(head), pa.table(rest, names=features))
+            yield Shard(pa.table(head), packing.unpack(table.columns[len(about) :]))
 
 
 def _refuse_gaps(source: Source, name: str, column: pa.ChunkedArray) -> None:
@@ -193,7 +193,3 @@ def _refuse_gaps(source: Source, name: str, column: pa.ChunkedArray) -> None:
         raise UpliftError(f"{source.name} has rows where {name!r} is NULL. Fill or filter them.")
     if pa.types.is_floating(column.type) and pc.all(pc.is_finite(column)).as_py() is False:
         raise UpliftError(f"{source.name} has rows where {name!r} is not a number, yes or no.")
-
-
-def _narrow(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    return column if pa.types.is_string(column.type) else column.cast(pa.float32(), safe=False)
