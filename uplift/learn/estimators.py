@@ -78,11 +78,11 @@ class _Estimator(BaseEstimator):
         observed = replace(observed, y=y)
         seed = self.random_state
         seed = seed.randint(2**31 - 100) if isinstance(seed, np.random.RandomState) else seed or 0
-        training = prepare(table, observed, int(seed), dense=bool(self._base()))
-        refuse_leaks(training)
-        training, self.adjusted_for_ = without_false_claims(training)
         # Idle BLAS threads spin, and take the cores from the booster's.
         with threadpool_limits(1, "blas"):
+            training = prepare(table, observed, int(seed), dense=bool(self._base()))
+            refuse_leaks(training)
+            training, self.adjusted_for_ = without_false_claims(training)
             self.fitted_ = self._fit(training)
         return self
 
@@ -177,6 +177,15 @@ class BareModel(_Estimator):
         self.learner = learner
         self.random_state = random_state
         self.cap = cap
+
+
+class Sketch(BareModel):
+    """Takes `SHARE` of some rows, and fits them at the pace that suits them all."""
+
+    SHARE = 0.25
+
+    def _fit(self, training: Training) -> Fitted:
+        return super()._fit(replace(training, size=int(training.size / self.SHARE)))
 
 
 class SLearner(_Estimator):

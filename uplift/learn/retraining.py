@@ -1,7 +1,6 @@
-"""Learning from campaigns: which rows a new model sees, and whether it replaces the live one."""
+"""Learning from campaigns: which rows a new model sees."""
 
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
@@ -9,19 +8,16 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from uplift.amounts import bounded
-from uplift.arrays import Array, sampled, scramble, uniform
-from uplift.estimate import Estimate
+from uplift.arrays import Array, sampled, scramble
 from uplift.learn.estimators import BareModel, TLearner, UpliftModel
 from uplift.learn.features import as_table
 from uplift.learn.training import MIN_ARM_ROWS
-from uplift.observed import cluster_codes, observe, own
+from uplift.observed import observe, own
 
 Model = TypeVar("Model", UpliftModel, BareModel, TLearner)
 
 MAX_ROWS = 2_000_000
 MAX_CELLS = 100_000_000
-RESERVED = 0.3
 _OLD_SHARE = 0.1
 _ROWS_PER_CUSTOMER = 1.5
 
@@ -161,43 +157,6 @@ def fit_batches(model: Model, batches: list[Batch], since: int = 0) -> Model:
     )
     features = pa.concat_tables([b.features for b in batches], promote_options="permissive")
     return model.fit_observed(as_table(features), observed)
-
-
-@dataclass(frozen=True)
-class Contest:
-    since: int
-    """The first batch that the better challenger took in full."""
-    excess_loss: Estimate
-    """Its R-loss less the live model's, on the reserved rows."""
-
-    @property
-    def passed(self) -> bool:
-        return not self.excess_loss.estimate > self.excess_loss.se
-
-
-def contest(
-    new: Callable[[], BareModel], live: UpliftModel, batches: list[Batch], starts: list[int]
-) -> Contest:
-    """Test a challenger for each of `starts` on a reserved part of the newest batch."""
-    reserved = uniform(batches[-1].unit, "reserved") < RESERVED
-    test = replace(batches[-1], y=bounded(batches[-1].y, new().cap)[0]).where(reserved)
-    rest = [*batches[:-1], batches[-1].where(~reserved)]
-    models = [live, *(fit_batches(new(), rest, since) for since in starts)]
-    outcomes = []
-    for model in models:
-        frame = model.predict_outcomes(test.features)
-        # An arm that a model has never seen is predicted to do nothing.
-        outcomes.append(np.column_stack([frame.get(a, frame[model.control]) for a in test.labels]))
-    predicted = [own(outcome, test.arm) for outcome in outcomes]
-    if not np.isnan(test.logged).any():
-        # The R-loss: the models share one expected outcome, so only their effects compete.
-        centres = [(test.logged * outcome).sum(axis=1) for outcome in outcomes]
-        shared = np.mean(centres, axis=0)
-        predicted = [p - centre + shared for p, centre in zip(predicted, centres, strict=True)]
-    losses = [(test.y - p) ** 2 for p in predicted]
-    best = int(np.argmin([loss.sum() for loss in losses[1:]]))
-    excess = Estimate.mean(losses[best + 1] - losses[0], cluster_codes(test.unit))
-    return Contest(starts[best], excess)
 
 
 def _copies(batch: Batch, other: Batch) -> tuple[Array, Array]:

@@ -1,11 +1,10 @@
 """Which rows a new model takes in full, and whether it has earned the live one's place."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from uplift.errors import UpliftError
-from uplift.learn.estimators import BareModel, UpliftModel
-from uplift.learn.retraining import contest
+from uplift.learn.contest import contest
+from uplift.learn.estimators import UpliftModel
 from uplift_db.store.models import StoredModel
 from uplift_flows.context import Context
 from uplift_flows.learning.gather import Gathered
@@ -20,7 +19,7 @@ class Challenge:
 
 def challenge(
     context: Context,
-    new: Callable[[], BareModel],
+    new: UpliftModel,
     data: Gathered,
     live: StoredModel,
     comparable: bool,

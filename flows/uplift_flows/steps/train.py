@@ -1,12 +1,11 @@
 """`train`: fit, evaluate and store a model, and promote it if it earns that."""
 
 from datetime import datetime
-from functools import partial
 
 from uplift import archive
 from uplift.campaign import series
 from uplift.campaign.lifecycle import Campaign
-from uplift.learn.estimators import BareModel, UpliftModel
+from uplift.learn.estimators import UpliftModel
 from uplift.learn.follow_up import history_shares
 from uplift.learn.retraining import fit_batches, learnable_arms
 from uplift.learn.side_effects import fit_side_effects
@@ -51,9 +50,7 @@ def train(
     )
     if live:
         comparable = trains_alike(context.trained_for(name, live.program_version), program)
-        tested = challenge(
-            context, partial(BareModel, **new.get_params()), data, live, comparable, retracted
-        )
+        tested = challenge(context, new, data, live, comparable, retracted)
     model = context.stage("fit and evaluate", lambda: fit_batches(new, data.batches, tested.since))
     sides, side_notes = fit_side_effects(program, data.batches)
     shares = history_shares(model, data.followed, program.outcome) if data.followed else {}

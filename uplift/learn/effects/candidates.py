@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from uplift.arrays import Array, evenly_spaced
+from uplift.arrays import Array, evenly_spaced, uniform
 from uplift.errors import UpliftError
 from uplift.learn.effects.fitted import DirectEffect, Part, XEffect
 from uplift.learn.effects.outcomes import OutcomeFit, Outcomes, OwnOutcomeFit, OwnOutcomes
@@ -23,8 +23,13 @@ from uplift.learn.regression.crossfit import (
 )
 from uplift.learn.regression.smooth import Smooth
 from uplift.learn.regression.target import Link, Target, steepness, to_margin, to_mean
+from uplift.learn.regression.trees import LARGE
 from uplift.learn.training import Training
 from uplift.observed import own
+
+_MOST_PER_MATCH = 10
+"""On large data, the rows of a near-certain arm that are fitted on for each one of the other arm.
+All the rest would take under a tenth off the variance."""
 
 
 @dataclass(frozen=True)
@@ -114,16 +119,20 @@ class Pair:
         tilt = (own(propensity.matrix, observed.arm) / propensity.own)[rows]
         gap = self.treated - e
         self.target = Target(rows, residual / gap, gap**2 * tilt * nuisances.precision[rows])
+        other = np.abs(gap) if self.design.size >= LARGE else np.full(len(rows), 0.5)
+        rate = _MOST_PER_MATCH * other / np.maximum(1 - other, _MOST_PER_MATCH * other)
+        self.drawn = uniform(rows, self.design.seed, arm) < rate
+        self.thinned = replace(self.target, weight=self.target.weight / rate).take(self.drawn)
 
     def additive(self) -> Candidate:
-        fit = cross_fit(self.design, self.target, trees=False, products=True)
+        fit = cross_fit(self.design, self.thinned, trees=False, products=True)
         return Candidate(fit.held_out, lambda: DirectEffect(fit.refit()))
 
     def relative(self) -> Candidate:
         return self._on_link(lambda t: cross_fit(self.design, t, trees=False, products=True))
 
     def terms(self) -> Candidate:
-        fit = self._terms(self.target)
+        fit = self._terms(self.thinned)
         return Candidate(fit.held_out, lambda: DirectEffect(fit.refit()))
 
     def relative_terms(self) -> Candidate:
@@ -139,19 +148,19 @@ class Pair:
         outcome = self._built_in()
         intercept = float(outcome.intercepts[[0, self.arm]].mean())
         scale = steepness(to_mean(outcome.shared.held_out + intercept, outcome.link), outcome.link)
-        target, unit = self.target, scale[self.rows]
+        target, unit = self.thinned, scale[self.thinned.rows]
         fit = regress(replace(target, y=target.y / unit, weight=target.weight * unit**2))
         return Candidate(
             fit.held_out * scale, lambda: DirectEffect(fit.refit(), outcome.link, intercept)
         )
 
     def r(self) -> Candidate:
-        fit = cross_fit(self.design, self.target, smooth=False)
+        fit = cross_fit(self.design, self.thinned, smooth=False)
         return Candidate(fit.held_out, lambda: DirectEffect(fit.refit()))
 
     def x(self, smooth: bool = False) -> Candidate:
         treated = self._imputed(self.treated, self.y - self.means[:, 0], smooth)
-        control = self._imputed(~self.treated, self.means[:, 1] - self.y, smooth)
+        control = self._imputed(~self.treated & self.drawn, self.means[:, 1] - self.y, smooth)
         propensity = self._propensity_for_new_rows()
         e = to_mean(propensity.margin(self.design.rows), "logit")
         return Candidate(

@@ -159,7 +159,7 @@ def _split_gains(codes: Array, gradient: Array, hessian: Array) -> Array:
 
 
 def _cuts(codes: Array) -> xgb.DMatrix:
-    sample = codes[:, evenly_spaced(codes.shape[1], 10_000)].T
+    sample = codes[:, evenly_spaced(codes.shape[1], 4000)].T
     return xgb.QuantileDMatrix(sample, max_bin=_BINS, missing=0, nthread=1)
 
 
@@ -172,7 +172,7 @@ def _margin(booster: xgb.Booster, codes: Array, first: int = 0) -> Array:
     if not codes.shape[1]:
         return np.zeros(0)
     return booster.inplace_predict(
-        codes.T,
+        np.ascontiguousarray(codes.T),
         iteration_range=(first, 0),
         predict_type="margin",
         base_margin=np.zeros(codes.shape[1], np.float32),

@@ -1,0 +1,41 @@
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from support import experiment
+from uplift import UpliftModel
+from uplift.learn.contest import contest
+from uplift.learn.estimators import BareModel
+from uplift.learn.retraining import Batch
+
+
+def batch(n, seed, effect):
+    X, arm, y, _ = experiment(n, seed, effect=effect)
+    key, arm = np.arange(n) + seed * n, (arm == "email").astype(np.intp)
+    logged = np.full((n, 2), 0.5)
+    return Batch(pa.table(X), key, key, ["none", "email"], arm, 1.0 * y, logged, 0 * arm)
+
+
+@pytest.mark.parametrize("stale", [True, False])
+def test_a_contest_on_a_sample_follows_a_shift_and_rejects_a_worse_model(stale):
+    def then(X):
+        return 0.2 * (X.a < 0)
+
+    def now(X):
+        return 0.2 * (X.a > 0)
+
+    live = UpliftModel("none").fit(*experiment(30_000, effect=then if stale else now)[:3], 0.5)
+    batches = [batch(150_000, 1, then), batch(40_000 if stale else 3000, 2, now)]
+    found = contest(UpliftModel("none"), live, batches, [0, 1] if stale else [0])
+    assert (found.passed, found.since) == (stale, int(stale))
+
+
+def test_a_rare_arm_is_learned_against_a_sample_of_the_many_controls():
+    def share(X):
+        return np.where(X.c > 1, 0.5, 0.01)
+
+    X, arm, y, truth = experiment(220_000, share=share)
+    chance = np.where(arm == "email", share(X), 1 - share(X))
+    predicted = BareModel("none").fit(X, arm, y, chance).predict(X)["email"]
+    rare = X.c <= 1
+    assert np.sqrt(np.mean((predicted - truth)[rare] ** 2)) < 0.3 * truth.std()
