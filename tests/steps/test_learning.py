@@ -13,6 +13,7 @@ from uplift_flows.steps.review import review
 from uplift_flows.steps.score import score
 from uplift_flows.steps.target import target
 from uplift_flows.steps.train import train
+from uplift_flows.steps.void import void
 
 
 def reviewed(shop, name="c", start=0):
@@ -136,6 +137,21 @@ def test_a_backtest_is_due_at_once_is_never_sent_and_must_be_new_to_the_model(sh
     assert verdicts == {"fresh": "on_track", "seen": "invalid"}
     assert shop.one("SELECT count(*) FROM uplift.targeting") == 0
     assert shop.run(train).data["n_rows"] == 4000
+
+
+def test_a_campaign_recorded_in_parts_is_the_same_as_in_one(shop, monkeypatch):
+    shop.open(3000).trained(history={"source": "SELECT * FROM tests WHERE id > 2000"})
+    source = "SELECT * FROM tests WHERE id <= 2000"
+    shop.run(record, source, "whole")
+    shop.run(void, "whole", "to record it again")
+    monkeypatch.setattr("uplift_db.postgres.snapshot._BATCH_BYTES", 10_000)
+    monkeypatch.setattr("uplift.learn.retraining.MAX_ROWS", 500)
+    shop.run(record, source, "parts")
+    sizes = shop.sql("SELECT count(*) FROM uplift._chunks GROUP BY campaign_id ORDER BY 1")
+    assert sizes["count"].tolist() == [3, 12]
+    whole, parts = (shop.assigned(name)[["id", "arm", "uplift"]] for name in ("whole", "parts"))
+    assert len(parts) == 2000
+    assert parts.equals(whole)
 
 
 def test_a_recorded_campaign_must_have_its_planned_sizes(shop):

@@ -1,4 +1,7 @@
-"""Writing Arrow tables with COPY. Encoding needs no connection, so any thread can do it."""
+"""Writing Arrow tables with COPY. Encoding needs no connection, so any thread can do it.
+
+pgpq writes the same binary bytes as fast, but its current releases have no wheel for Linux on Arm.
+"""
 
 import io
 from dataclasses import dataclass

@@ -1,6 +1,6 @@
 """A history as rows to learn from: prepared by the user, or built here from a send log."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from itertools import pairwise
@@ -22,7 +22,7 @@ from uplift_db.sources import features as event_features
 from uplift_db.sources.audience import logs_for
 from uplift_db.sources.events import read_events
 from uplift_db.sources.feed import Feed
-from uplift_db.sources.reader import Sources
+from uplift_db.sources.reader import MAX_AUDIENCE, Sources
 from uplift_db.sources.shard import Sample, Shard, codes
 
 _CHECKED_CAMPAIGNS = 60
@@ -46,15 +46,26 @@ class HistoryReader:
     ) -> Shard:
         """About `limit` rows. Sends of `own_campaigns` are learned from where they were frozen."""
         features = self.sources.program.all_features if features is None else features
-        rows = self._read(features, limit)
+        sample = Sample(limit or MAX_AUDIENCE)
+        for shard in self.plain_rows(features, [self.sources.program]):
+            sample.add(shard)
+        rows = sample.rows()
         if self.history.time:
             rows = self._usable(rows, own_campaigns)
             if not self.history.outcome:
                 rows = self._with_outcomes(rows)
         return self._complete(rows, features, [self.sources.program])
 
-    def for_record(self, features: list[str], programs: Sequence[Program]) -> Shard:
-        rows = self._read(features, None, programs)
+    def plain_rows(self, features: list[str], programs: Sequence[Program]) -> Iterator[Shard]:
+        """With those of `features` that the table itself holds."""
+        sources, plain = self.sources, logs_for(features, programs)[0]
+        source = sources.tables.source(self.history.source)
+        return sources.history(
+            self.history, [n for n in plain if source.find(n) or not sources.borrows]
+        )
+
+    def for_record(self, rows: Shard, features: list[str], programs: Sequence[Program]) -> Shard:
+        """Some of `plain_rows`, with a time and every feature."""
         if not self.history.time:
             rows = rows.with_about("time", np.full(len(rows), micros(self.sources.as_of)))
         return self._complete(rows, features, programs)
@@ -124,24 +135,6 @@ class HistoryReader:
             [event_features.whole_past(sources, log, e, *both) for log, e in logs.items()]
         )
         return aftermath.moved(rows.features.select(names).take(places), *np.hsplit(summaries, 2))
-
-    def _read(
-        self, features: list[str], limit: int | None, programs: Sequence[Program] = ()
-    ) -> Shard:
-        sources = self.sources
-        plain, source = (
-            logs_for(features, programs or [sources.program])[0],
-            sources.tables.source(self.history.source),
-        )
-        shards = sources.history(
-            self.history, [n for n in plain if source.find(n) or not sources.borrows]
-        )
-        if limit is None:
-            return Shard.join(list(shards))
-        sample = Sample(limit)
-        for shard in shards:
-            sample.add(shard)
-        return sample.rows()
 
     def _usable(self, rows: Shard, own_campaigns: Collection[str]) -> Shard:
         program, named = self.sources.program, self.history.experiment

@@ -1,8 +1,9 @@
 """Rows of a source as they stream past."""
 
-from collections.abc import Mapping
+import pickle
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
@@ -80,6 +81,25 @@ class Sample:
 
     def _thinned(self, shard: Shard) -> Shard:
         return shard.where(sampled(shard.array("unit"), self.rate)) if self.rate < 1 else shard
+
+
+class Spill:
+    """Rows that wait in a file, so that their connection is free for other queries."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._sizes: list[int] = []
+
+    def add(self, shard: Shard) -> None:
+        pickle.dump(shard, self._file)
+        self._sizes.append(len(shard))
+
+    def parts(self, most: int) -> Iterator[Shard]:
+        """Of even size, up to about `most` rows."""
+        self._file.seek(0)
+        count = min(len(self._sizes), -(-sum(self._sizes) // most))
+        for sizes in np.array_split(self._sizes, count):
+            yield Shard.join([pickle.load(self._file) for _ in sizes])
 
 
 def refuse_repeats(key: Array, ids: pa.ChunkedArray, rule: str) -> None:

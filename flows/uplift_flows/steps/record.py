@@ -1,6 +1,8 @@
 """`record`: register a campaign that ran elsewhere, with the live model's predictions."""
 
+import tempfile
 from datetime import datetime
+from functools import partial
 
 from uplift import archive
 from uplift.campaign.lifecycle import Campaign, Origin, State, check_name
@@ -10,19 +12,29 @@ from uplift.history.clock import moment
 from uplift.program.settings import Arm
 from uplift.report import refusals
 from uplift.report.results.campaigns import AlreadyMade, Made
+from uplift_db.settings import scratch
 from uplift_db.sources.feed import Feed
 from uplift_db.sources.history import HistoryReader
-from uplift_db.store import chunks, frozen, portfolios
+from uplift_db.sources.shard import Shard
+from uplift_db.store import frozen, portfolios
 from uplift_flows.context import Context
 from uplift_flows.learning import copies
 from uplift_flows.learning.gather import as_batch
 from uplift_flows.scoring.scorer import Scorer
 from uplift_flows.targeting.publish import publication
-from uplift_flows.targeting.recorded import as_decided
+from uplift_flows.targeting.recorded import as_decided, read_and_score
+from uplift_flows.targeting.spool import Spool
 
 
 def record(
     context: Context, name: str, source: str, campaign: str, as_of: datetime | None = None
+) -> Made | AlreadyMade:
+    with tempfile.TemporaryFile(dir=scratch()) as file:
+        return _record(context, name, source, campaign, as_of, Spool(file))
+
+
+def _record(
+    context: Context, name: str, source: str, campaign: str, as_of: datetime | None, spool: Spool
 ) -> Made | AlreadyMade:
     applied, campaign = context.applied(name), check_name(campaign)
     program, state, past = applied.program, context.state(name), context.campaigns(name)
@@ -38,19 +50,16 @@ def record(
         found = {key: name if name and table.find(name) else None for key, name in optional.items()}
         history = history.model_copy(update=found | {"source": source})
         reader, backtest = HistoryReader(sources, history), history.outcome is not None
-        rows = context.stage(
-            "read the campaign", lambda: reader.for_record(scorer.features, scorer.programs)
+        scorer, scores, about = context.stage(
+            "score the campaign", partial(read_and_score, scorer, reader, spool)
         )
+        rows = Shard(about, about.select(["arm"]))  # The features wait in the spool.
         if history.time and as_of is None:
             starts_at = decision_time(moment(rows.array("time").min()), starts_at, program)
         dates = None if backtest else Dates.of(program, starts_at, Feed(sources).by_date)
-    batch, estimated = (
-        as_batch(rows, program, history),
-        not (history.propensity or history.randomized),
-    )
-    recorded = context.stage(
-        "score the campaign", lambda: as_decided(scorer, rows, batch, estimated)
-    )
+    batch = as_batch(rows, program, history)
+    estimated = not (history.propensity or history.randomized)
+    recorded = as_decided(scorer, scores, spool, batch, estimated)
     seen = (
         (backtest or history.time)
         and scorer.stored
@@ -62,7 +71,7 @@ def record(
     economics, drift = decided.economics, scorer.drift(decided.scores)
     with context.database.begin() as connection:
         governing = portfolios.of_program(connection, name)
-    with publication(context, (chunks.pack(s.features) for s in recorded.shards)) as pending:
+    with publication(context, spool) as pending:
         stored = Campaign(
             campaign_id=pending.campaign_id,
             program=name,

@@ -1,9 +1,7 @@
 """Propose: who is eligible, and what each arm would earn for each of them."""
 
-import os
 from collections.abc import Iterator
-from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import IO
 
 import numpy as np
@@ -25,46 +23,13 @@ from uplift_db.sources.keys import ID_SAMPLE
 from uplift_db.sources.opt_outs import OptOuts, read_opt_outs
 from uplift_db.sources.reader import Sources
 from uplift_db.sources.shard import Sample, Shard
-from uplift_db.store import chunks, frozen
+from uplift_db.store import frozen
 from uplift_flows.context import Context
 from uplift_flows.scoring.scorer import Scorer, Scores
 from uplift_flows.targeting.request import Request
+from uplift_flows.targeting.spool import Spool
 
 _SAMPLE_ROWS = 5000
-
-
-@dataclass
-class Spool:
-    """The eligible customers' features, which wait in a file as Parquet chunks."""
-
-    file: IO[bytes]
-    sizes: list[int] = field(default_factory=list)
-    places: list[tuple[int, int]] = field(default_factory=list)
-    """Where each chunk starts, and its length."""
-
-    def add(self, rows: int, packed: bytes) -> None:
-        self.sizes.append(rows)
-        self.places.append((self.file.seek(0, os.SEEK_END), self.file.write(packed)))
-
-    def keep(self, rows: Array) -> None:
-        """Chunks that lose a row are written again, at the end of the file."""
-        before = list(zip(self.places, np.split(rows, np.cumsum(self.sizes)[:-1]), strict=True))
-        self.sizes, self.places = [], []
-        for place, kept in before:
-            if kept.all():
-                self.sizes.append(len(kept))
-                self.places.append(place)
-            elif kept.any():
-                self.add(
-                    int(kept.sum()), chunks.pack(chunks.unpack(self._read(*place)).filter(kept))
-                )
-
-    def __iter__(self) -> Iterator[bytes]:
-        return (self._read(*place) for place in self.places)
-
-    def _read(self, start: int, length: int) -> bytes:
-        self.file.seek(start)
-        return self.file.read(length)
 
 
 @dataclass(frozen=True)
@@ -118,7 +83,7 @@ def propose(
                 if (keep := reasons == Reason.ELIGIBLE).any():
                     yield shard.where(keep)
 
-        parts = context.stage("score the audience", lambda: _score(scorer, eligible(), spool))
+        parts = context.stage("score the audience", lambda: spool.score(scorer, eligible()))
         left_out = {why: int(counts[why]) for why in Reason if why}
         if not parts:
             first = min(open_, key=lambda campaign: campaign.busy_until, default=None)
@@ -156,15 +121,6 @@ def propose(
         inputs,
         ids,
     )
-
-
-def _score(scorer: Scorer, shards: Iterator[Shard], spool: Spool) -> list[Scores]:
-    parts = []
-    with closing(scorer.stream(shards, lambda shard, s: (s, chunks.pack(shard.features)))) as done:
-        for scores, packed in done:
-            parts.append(scores)
-            spool.add(len(scores), packed)
-    return parts
 
 
 def _rough_baseline(sources: Sources, scores: Scores, request: Request) -> float:

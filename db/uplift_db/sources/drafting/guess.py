@@ -1,12 +1,12 @@
 """What a column is for, by its name and its values."""
 
-import json
 import re
 from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import tomlkit
 
 from uplift.errors import UpliftError, listing
 from uplift_db.sources.catalog import ID_NAME, Column, Source
@@ -60,5 +60,4 @@ def reasons(left_out: dict[str, str]) -> str:
 
 
 def toml(value: str | None) -> str:
-    """A TOML string, whose escapes are JSON's."""
-    return json.dumps(value, ensure_ascii=False)
+    return tomlkit.string(value or "").as_string()
