@@ -1,4 +1,7 @@
-"""The hand-written pipelines that speed.py compares with: python pipelines.py usual|expert URL."""
+"""The hand-written pipelines that speed.py compares with: python pipelines.py KIND URL.
+
+KIND is usual, expert, or floor: the expert's reads and writes with no model.
+"""
 
 import io
 import sys
@@ -8,8 +11,6 @@ import pandas as pd
 import pyarrow as pa
 import sqlalchemy as sa
 from pyarrow import csv
-
-from peers import causalml_x
 
 kind, url = sys.argv[1:]
 engine = sa.create_engine(url.replace("postgresql://", "postgresql+psycopg2://"))
@@ -25,11 +26,15 @@ def read(table: str) -> pd.DataFrame:
 
 
 history = read("history")
-features = [name for name in history if name.startswith("x")]
-treated = (history.arm != "none").to_numpy(int)
-predict = causalml_x(history[features].to_numpy(), treated, history.y.to_numpy(float), 0.5)
+if kind != "floor":
+    from peers import causalml_x
+
+    features = [name for name in history if name.startswith("x")]
+    treated = (history.arm != "none").to_numpy(int)
+    predict = causalml_x(history[features].to_numpy(), treated, history.y.to_numpy(float), 0.5)
 audience = read("audience")
-scores = pd.DataFrame({"id": audience.id, "uplift": predict(audience[features].to_numpy())})
+uplift = audience.x0 if kind == "floor" else predict(audience[features].to_numpy())
+scores = pd.DataFrame({"id": audience.id, "uplift": uplift})
 scores["contact"] = np.where(scores.uplift * 10 > 0.2, "coupon", "none")
 
 with engine.begin() as connection:

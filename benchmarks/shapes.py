@@ -28,7 +28,7 @@ class Shape:
             database,
             f"""
             SELECT setseed(0.5);
-            DROP TABLE IF EXISTS history, audience, orders, usual, expert;
+            DROP TABLE IF EXISTS history, audience, orders, usual, expert, floor;
             CREATE TABLE audience AS {rows.format(self.audience)};
             CREATE TABLE history AS SELECT *, (random() < {_CHANCE})::int AS y
             FROM (SELECT *, {arm} AS arm FROM ({rows.format(self.history)}) r OFFSET 0) r;

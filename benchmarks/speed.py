@@ -1,15 +1,17 @@
 """Time and memory of whole commands, beside hand-written pipelines on the same Postgres.
 
-uv run --group peers python benchmarks/speed.py main|memory|scale|shapes|lookups|idle
+uv run --group peers python benchmarks/speed.py main|memory|scale|shapes|load|lookups|idle
 """
 
 import argparse
 import statistics
 import sys
 import time
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import duckdb
 import numpy as np
 import pandas as pd
 
@@ -47,7 +49,7 @@ def main_case() -> None:
             measure(*UPLIFT, "apply", file)
             rounds["ours"].append(measure(*UPLIFT, "train", name) + measure(*UPLIFT, "score", name))
             rounds["expert"].append(pipeline("expert"))
-        rounds["usual"] = [pipeline("usual")]
+        rounds |= {kind: [pipeline(kind)] for kind in ("floor", "usual")}
     medians = {kind: statistics.median(c.seconds for c in costs) for kind, costs in rounds.items()}
     for kind, costs in rounds.items():
         print(f"{kind:7}", *costs, f" {medians[kind] / medians['ours']:.2f} times ours")
@@ -118,14 +120,32 @@ def scale() -> None:
             print(f"target {audience:>10,} {cost} {cost.seconds / audience * 1e6:.2f} s a million")
 
 
+def copy(database, statement: str, path: Path, mode: str) -> None:
+    with database.store.begin() as connection, path.open(mode) as file:
+        connection.connection.cursor().copy_expert(statement, file, 1 << 20)
+
+
+def load() -> None:
+    """The wide file, beside DuckDB's own read of it and a COPY of it into a ready table."""
+    with workspace(prefect=False) as (home, database):
+        replace(OTHERS["wide"], history=1).create(database, home, "p")
+        copy(database, "COPY audience TO STDOUT CSV HEADER", path := home / "a.csv", "wb")
+        sql(database, "TRUNCATE audience")
+        started = time.perf_counter()
+        duckdb.execute("CREATE TABLE t AS FROM read_csv(?)", [str(path)])
+        read = time.perf_counter() - started
+        copy(database, "COPY audience FROM STDIN CSV HEADER", path, "rb")
+        theirs = time.perf_counter() - started
+        ours = measure(*UPLIFT, "load", path, "--table", "loaded")
+    print(f"DuckDB {read:.1f} s, with the COPY {theirs:.1f} s; ours {ours}")
+    print(f"{ours.seconds / theirs:.2f} times")
+
+
 def shapes() -> None:
     with workspace() as (home, database):
         for name, shape in OTHERS.items():
             loop(name, shape.create(database, home, name))
-            with database.store.connect() as connection, (home / "a.csv").open("wb") as file:
-                connection.connection.cursor().copy_expert(
-                    "COPY audience TO STDOUT CSV HEADER", file
-                )
+            copy(database, "COPY audience TO STDOUT CSV HEADER", home / "a.csv", "wb")
             sql(database, "UPDATE orders SET at = at + interval '5 years'")
             others = {
                 "load": ["load", home / "a.csv", "--table", "loaded", "--replace"],
@@ -138,7 +158,7 @@ def shapes() -> None:
                     home / f"{name}.draft",
                 ],
                 "record": ["record", name, "--source=history", "--campaign=again"],
-                "cycle": ["cycle", name],
+                "cycle": ["cycle", name],  # With nothing to learn; released.py times one that has.
                 "export": ["export", name],
                 "forget": ["forget", sql(database, "SELECT id FROM audience LIMIT 1")[0][0]],
                 "prune": ["prune", name],
@@ -193,6 +213,7 @@ if __name__ == "__main__":
         "memory": in_memory,
         "scale": scale,
         "shapes": shapes,
+        "load": load,
         "lookups": lookups,
         "idle": idle,
     }

@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from uplift.errors import UpliftError, listing
+from uplift.threads import parallel_map
 from uplift_db.files.formats import to_csv
 from uplift_db.files.spelling import Cells, Spelling
 from uplift_db.postgres.sql import quote
@@ -41,11 +42,7 @@ def read_file(
             plain = Path(folder, "plain.csv")
             if to_csv(path, plain, encoding):
                 spelling = replace(spelling, decimal=spelling.decimal or ".")
-            settings = {
-                "temp_directory": folder,
-                "memory_limit": "2GB",
-                "autoinstall_known_extensions": False,
-            }
+            settings = {"temp_directory": folder, "autoinstall_known_extensions": False}
             with duckdb.connect(config=settings) as duck:
                 yield _read_csv(duck, plain, path, spelling)
     except UnicodeError:
@@ -62,19 +59,19 @@ def _read_csv(
     duck: duckdb.DuckDBPyConnection, plain: Path, path: Path, spelling: Spelling
 ) -> pa.RecordBatchReader:
     separator, width = _shape(plain)
-    # Every row as text, none skipped: left to guess, DuckDB skips rows until their widths agree.
-    duck.execute(
-        "CREATE TABLE raw AS SELECT * FROM read_csv(?, delim = ?, columns = ?, header = false, "
-        "auto_detect = false, "
-        """null_padding = true, parallel = false, quote = '"', escape = '"')""",
-        [str(plain), separator, {f"c{index}": "VARCHAR" for index in range(width + 1)}],
-    )
-    columns = duck.table("raw").columns
-    cells = [_trimmed(column) for column in columns]
+    columns = [f"c{index}" for index in range(width + 1)]
+    cells = ", ".join(f"{_trimmed(column)} AS {column}" for column in columns)
     # A row of dashes is a rule, or a row of empty cells.
     dashed = " AND ".join(f"coalesce(trim({column}, ' -=–—') = '', true)" for column in columns)
-    filled = f"coalesce({', '.join(cells)}) IS NOT NULL AND NOT ({dashed})"
-    top = duck.sql(f"SELECT rowid, {', '.join(cells)} FROM raw WHERE {filled} LIMIT 200").fetchall()
+    filled = f"coalesce({', '.join(map(_trimmed, columns))}) IS NOT NULL AND NOT ({dashed})"
+    # Every row as text, none skipped: left to guess, DuckDB skips rows until their widths agree.
+    duck.execute(
+        f"CREATE TABLE cells AS SELECT {cells} FROM (FROM read_csv(?, delim = ?, columns = ?, "
+        "parallel = ?, header = false, auto_detect = false, null_padding = true, "
+        f"""quote = '"', escape = '"') WHERE {filled})""",
+        [str(plain), separator, dict.fromkeys(columns, "VARCHAR"), not _has_quotes(plain)],
+    )
+    top = duck.sql("SELECT rowid, * FROM cells LIMIT 200").fetchall()
     if len(top) < 2:
         raise UpliftError(f"{path} needs a header and at least one row.")
     widths = [sum(cell is not None for cell in row[1:]) for row in top]
@@ -89,11 +86,7 @@ def _read_csv(
             wordy[-1] if 0 < len(wordy) < len(top) and wordy == top[: len(wordy)] else top[0]
         )
     start, *header = _under_title([row for row in top if row[0] >= start], path) or (start, *header)
-    aliases = ", ".join(f"{cell} AS {column}" for cell, column in zip(cells, columns, strict=True))
-    duck.execute(
-        f"CREATE TABLE cells AS SELECT {aliases} FROM raw WHERE rowid > {start} AND {filled}"
-    )
-    duck.execute("DROP TABLE raw")
+    duck.execute(f"DELETE FROM cells WHERE rowid <= {start}")
     _refuse_headless(duck, header[0], path)
     _refuse_total(duck, path)
     named = {}
@@ -110,11 +103,19 @@ def _read_csv(
         if name is not None or stray:
             named[column] = name or "column_1"
     _check_names(list(named.values()), path)
-    select = ", ".join(
-        f"{Cells(duck, column, name).typed(separator, spelling)} AS {quote(name)}"
-        for column, name in named.items()
-    )
+
+    def typed(column: str, name: str) -> str:
+        with duck.cursor() as own:
+            return f"{Cells(own, column, name).typed(separator, spelling)} AS {quote(name)}"
+
+    select = ", ".join(parallel_map(typed, named, named.values()))
     return duck.sql(f"SELECT {select} FROM cells").to_arrow_reader(_BATCH_CELLS // len(named))
+
+
+def _has_quotes(plain: Path) -> bool:
+    """They may hold line breaks, which DuckDB cannot read in parallel among short rows."""
+    with plain.open("rb") as file:
+        return any(b'"' in block for block in iter(lambda: file.read(1 << 24), b""))
 
 
 def _under_title(rows: list[tuple[Any, ...]], path: Path) -> tuple[Any, ...] | None:

@@ -74,7 +74,8 @@ def write_table(
             raise UpliftError("The file has no rows.")
         if staged:
             count = _append_new(connection, table, list(types), rows.schema.names, count, repeats)
-        verbatim(connection, f"ANALYZE {table}")
+        # Rough figures serve the planner until autovacuum comes; full ones are slow on wide rows.
+        verbatim(connection, f"SET LOCAL default_statistics_target = 10; ANALYZE {table}")
     return count
 
 
