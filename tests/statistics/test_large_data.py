@@ -17,7 +17,7 @@ def batch(n, seed, effect):
 
 
 @pytest.mark.parametrize("stale", [True, False])
-def test_a_contest_on_a_sample_follows_a_shift_and_rejects_a_worse_model(stale):
+def test_a_contest_on_a_sample_passes_a_better_model_and_not_a_worse_one(stale):
     def then(X):
         return 0.2 * (X.a < 0)
 
@@ -26,8 +26,8 @@ def test_a_contest_on_a_sample_follows_a_shift_and_rejects_a_worse_model(stale):
 
     live = UpliftModel("none").fit(*experiment(30_000, effect=then if stale else now)[:3], 0.5)
     batches = [batch(150_000, 1, then), batch(40_000 if stale else 3000, 2, now)]
-    found = contest(UpliftModel("none"), live, batches, [0, 1] if stale else [0])
-    assert (found.passed, found.since) == (stale, int(stale))
+    found = contest(UpliftModel("none"), live, batches, [0])
+    assert found.passed == stale
 
 
 def test_a_rare_arm_is_learned_against_a_sample_of_the_many_controls():

@@ -40,6 +40,7 @@ def test_a_shift_is_detected_and_the_next_list_follows_it(shop):
     assert reviewed(shop).y.any()
     result = shop.run(cycle, day(16))
     assert shop.one("SELECT verdict FROM uplift.reviews") == "below"
+    assert shop.context.campaigns("p")[0].finding.collapsed
     assert any("Effects shifted" in warning for warning in result.warnings)
     rows = shop.assigned(result.data["target"]["campaign"])
     assert ((rows.recommended_arm == "coupon") == (rows.a < 0)).mean() > 0.85

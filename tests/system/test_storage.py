@@ -101,7 +101,7 @@ def test_what_a_release_stored_still_opens_scores_and_reviews(dump, tmp_path):
         assert "&#39;done&#39; earned" in (
             shop.run(report, path := tmp_path / "r.html") and path.read_text()
         )
-        for name in ("p", "x", "t", "s"):
+        for name in shop.sql("SELECT DISTINCT program FROM uplift.scores").program:
             score(shop.context, name)
         assert then.uplift.std() > 0.05
         assert np.allclose(shop.sql(query), then, atol=1e-6)

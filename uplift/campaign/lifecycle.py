@@ -47,6 +47,17 @@ class Finding:
     maybe_unsent: bool
     """Whether the result may come from a list that did not go out, and not from its arms."""
     followed: bool = False
+    predicted_lift: float | None = None
+    realized_lift: float | None = None
+    lift_high: float | None = None
+
+    @property
+    def collapsed(self) -> bool:
+        """Whether under 60% of the predicted lift came, and three standard errors too little."""
+        predicted, realized, high = self.predicted_lift, self.realized_lift, self.lift_high
+        if self.verdict != "below" or predicted is None or realized is None or high is None:
+            return False
+        return predicted - realized > max(0.4 * abs(predicted), 1.5 * (high - realized))
 
 
 @dataclass(frozen=True, kw_only=True)

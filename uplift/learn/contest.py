@@ -36,7 +36,7 @@ def contest(
 ) -> Contest:
     """Test a challenger like `new` for each of `starts` on a reserved part of the newest batch.
 
-    Large data are sampled first, since a challenger that passes on some rows would pass on all.
+    A lone one is first tried on a sample of large data: if it passes on some rows, it would on all.
     """
     reserved = uniform(batches[-1].unit, "reserved") < _RESERVED
     test = replace(batches[-1], y=bounded(batches[-1].y, new.cap)[0]).where(reserved)
@@ -47,7 +47,7 @@ def contest(
             models = parallel_map(lambda since: fit_batches(kind(**settings), rows, since), starts)
         return _compare(live, dict(zip(starts, models, strict=True)), test)
 
-    if sum(map(len, rest)) >= _SKETCHED_FROM:
+    if len(starts) == 1 and sum(map(len, rest[starts[0] :])) >= _SKETCHED_FROM:
         some = [batch.where(uniform(batch.unit, "sketch") < Sketch.SHARE) for batch in rest]
         with suppress(UpliftError):  # A sample can lack the overlap that the whole has.
             if (found := test_on(some, Sketch)).passed:

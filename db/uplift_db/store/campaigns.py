@@ -13,6 +13,7 @@ from uplift_db.store import programs
 from uplift_db.store.lineage import Lineage
 from uplift_db.store.tables import campaigns, next_id, reviews
 
+_LIFTS = ("predicted_lift", "realized_lift", "lift_high")
 _COLUMNS = [field.name for field in fields(Campaign) if field.name not in ("name", "finding")]
 
 
@@ -23,6 +24,7 @@ def of_program(connection: Connection, program: str) -> list[Campaign]:
             *(campaigns.c[name] for name in _COLUMNS),
             campaigns.c.campaign,
             *reviews.c["review_id", "verdict", "shifted", "sent_share", "maybe_unsent", "followed"],
+            *reviews.c[_LIFTS],
         )
         .outerjoin_from(campaigns, reviews, campaigns.c.campaign_id == reviews.c.campaign_id)
         .where(campaigns.c.program == program)
@@ -95,8 +97,9 @@ def _typed(row: sa.Row[*tuple[Any, ...]]) -> Campaign:
     finding = None
     if row.review_id is not None:
         logged = row.sent_share is not None
+        lifts = (getattr(row, name) for name in _LIFTS)
         finding = Finding(
-            row.review_id, row.verdict, row.shifted, logged, row.maybe_unsent, row.followed
+            row.review_id, row.verdict, row.shifted, logged, row.maybe_unsent, row.followed, *lifts
         )
     values = {name: getattr(row, name) for name in _COLUMNS}
     values |= {"state": State(row.state), "origin": Origin(row.origin)}

@@ -35,17 +35,20 @@ def challenge(
     ids = [campaign and campaign.campaign_id for campaign in data.campaigns]
     since = next((index for index in shifts if ids[index] == live.since_campaign), 0)
     suspects = shifts[-1:] if retracted else [index for index in shifts if index in unseen][:1]
+    # So few reserved rows choose between old and new little better than a coin, and a wrong choice
+    # costs several campaigns. After a collapse the review has already chosen.
+    since = max([since, *(i for i in suspects if (found := findings[i]) and found.collapsed)])
     starts = sorted({since, *suspects})
     if not comparable or (len(starts) == 1 if retracted else len(findings) - 1 not in unseen):
         return Challenge(since)
 
     def test() -> Challenge:
         try:
-            found = contest(new, UpliftModel.from_bytes(live.payload), data.batches, starts)
+            result = contest(new, UpliftModel.from_bytes(live.payload), data.batches, starts)
         except UpliftError:
             # Too few rows to spare any, or features that the live model can no longer read. A
             # fault in the data itself stops the full fit that follows.
             return Challenge(since)
-        return Challenge(found.since, found.passed or retracted)
+        return Challenge(result.since, result.passed or retracted)
 
     return context.stage("test against the live model", test)
