@@ -63,7 +63,6 @@ def cold(shop):
 
 @pytest.fixture
 def public_data():
-    folder = Path(os.environ.get("UPLIFT_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
-    if not folder.is_dir():
+    if not (folder := os.environ.get("UPLIFT_TEST_DATA")):
         pytest.skip("the public data sets are not redistributed; set UPLIFT_TEST_DATA to them")
-    return folder
+    return Path(folder)

@@ -1,6 +1,7 @@
 """Arms, outcomes and assignment probabilities as users pass them, checked and made arrays."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -129,6 +130,13 @@ def numbers(values: Any, name: str) -> Array:
     return result
 
 
+def check_number_of_arms(found: Collection[Any]) -> None:
+    if not 2 <= len(found) <= MAX_ARMS:
+        raise UpliftError(
+            f"Uplift needs 2 to {MAX_ARMS} arms, control included; found {listing(found)}."
+        )
+
+
 def observe(
     arm: Any,
     y: Any,
@@ -144,10 +152,7 @@ def observe(
             f"The control label {control!r} is not among the arms found: {listing(found)}."
             + suggestion(str(control), map(str, found))
         )
-    if not 2 <= len(found) <= MAX_ARMS:
-        raise UpliftError(
-            f"Uplift needs 2 to {MAX_ARMS} arms, control included; found {listing(found)}."
-        )
+    check_number_of_arms(found)
     labels = sorted(found, key=lambda label: (label != control, str(label)))
     arms = np.array([labels.index(label) for label in found], np.int8)[codes]
     tests = np.zeros(len(arms), np.intp)

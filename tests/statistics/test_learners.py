@@ -33,7 +33,9 @@ def messy(n=2000):
 
 @pytest.fixture(scope="module")
 def model():
-    return UpliftModel("none").fit(*messy(6000), propensity=0.5)
+    fitted = UpliftModel("none").fit(*messy(6000), propensity=0.5)
+    assert fitted.predict(messy(500)[0])["email"].std() > 0.03  # Or any two scorings would agree.
+    return fitted
 
 
 @pytest.mark.parametrize("learner", LEARNERS)
@@ -108,6 +110,7 @@ def test_nulls_and_new_categories_are_scored_the_same_in_any_batch(model):
 def test_names_in_japanese_or_with_symbols_work_unchanged():
     X, arm, y, _ = experiment(1500)
     plain = UpliftModel("none").fit(X, arm, y).predict(X)
+    assert plain["email"].std() > 0.03
     X.columns = ["来店 [回]", "$x < 3", 'a "b"']
     odd = UpliftModel("なし").fit(X, np.where(arm == "none", "なし", "<割引> $5"), y).predict(X)
     assert np.array_equal(odd["<割引> $5"], plain["email"])
@@ -116,6 +119,7 @@ def test_names_in_japanese_or_with_symbols_work_unchanged():
 def test_a_gappy_shuffled_index_gives_the_result_of_arrays_and_must_agree():
     X, arm, y, _ = experiment(1500)
     expected = UpliftModel("none").fit(X.to_numpy(), arm, y).predict(X.to_numpy())["email"]
+    assert expected.std() > 0.03
     frame = X.assign(arm=arm, y=y).set_axis(3 * X.index).sample(frac=1, random_state=0)
     found = UpliftModel("none").fit(frame[X.columns], frame.arm, frame.y).predict(frame)["email"]
     assert np.array_equal(found.sort_index(), expected)
@@ -239,13 +243,13 @@ def test_a_logged_policy_that_leans_on_one_feature_is_no_leak():
 @pytest.mark.parametrize("learner", [XLearner, UpliftModel])
 def test_pooled_tests_with_other_splits_and_base_rates_bias_nothing(learner):
     parts = [
-        experiment(8000, 1, share=0.9, effect=lambda X: 0.02, base=lambda X: 0.35),
-        experiment(8000, 2, share=0.2, effect=lambda X: 0.02, base=lambda X: 0.10),
+        experiment(8000, 1, share=0.9, effect=lambda X: 0.1, base=lambda X: 0.35),
+        experiment(8000, 2, share=0.2, effect=lambda X: 0.1, base=lambda X: 0.10),
     ]
     X = pd.concat([part[0] for part in parts], ignore_index=True)
     arm, y = (np.concatenate([part[i] for part in parts]) for i in (1, 2))
     fitted = learner("none").fit(X, arm, y, "randomized", experiment=np.repeat([1, 2], 8000))
-    assert fitted.predict(X)["email"].mean() == pytest.approx(0.02, abs=0.025)
+    assert fitted.predict(X)["email"].mean() == pytest.approx(0.1, abs=0.03)
 
 
 def test_the_best_of_five_equal_arms_is_not_flattered():
@@ -256,7 +260,7 @@ def test_the_best_of_five_equal_arms_is_not_flattered():
         y = rng.random(9000) < 0.2 + 0.02 * (arm > 0)
         predicted = UpliftModel(0).fit(X, arm, y, 1 / 6).predict(X)
         excess.append(predicted.max(axis=1).mean() - (y[arm > 0].mean() - y[arm == 0].mean()))
-    assert np.mean(excess) < 0.006  # Picking the best raw arm mean alone gives 0.012.
+    assert -0.008 < np.mean(excess) < 0.006  # Picking the best raw arm mean alone gives 0.012.
 
 
 def test_several_arms_with_logged_propensities_each_get_their_own_effect():

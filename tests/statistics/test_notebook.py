@@ -59,6 +59,7 @@ def test_intervals_cover_most_customers_and_widen_with_the_level(data, model):
     (low, high), narrow = model.predict_interval(X), model.predict_interval(X, 0.5)
     assert ((low.email < truth) & (truth < high.email)).mean() > 0.88
     assert (high - low).email.mean() < 0.25
+    assert low.email[X.a > 0.5].mean() > 0.05
     assert ((narrow[1] - narrow[0]) / (high - low)).email.to_numpy() == pytest.approx(
         0.344, abs=0.001
     )

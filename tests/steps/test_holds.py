@@ -120,9 +120,13 @@ def test_ids_respelled_while_a_campaign_is_open_give_its_true_profit_or_invalid(
     cold.sql(TEXT_IDS)
     cold.apply(history=None)
     cold.run(target, day(0), "c")
-    cold.respond("c")
+    rows = cold.respond("c")
     cold.sql("UPDATE orders SET id = lpad(id, 4, '0'); UPDATE sends SET id = lpad(id, 4, '0')")
     true = cold.run(review).data["reviews"][0]["realized_profit"]
+    rates = rows.groupby("arm").y.mean()
+    assert true == pytest.approx(
+        (rows.arm == "coupon").sum() * (10 * (rates.coupon - rates.none) - 1)
+    )
     cold.sql(
         f"UPDATE orders SET id = {respelled}; UPDATE customers SET id = {'chr(67) || chr(45) || id' if invalid else respelled}"
     )

@@ -84,7 +84,7 @@ def test_a_side_effect_is_reviewed_learned_from_campaigns_and_priced(shop):
     shop.trained(side_effects=LEFT)
     assert "not priced" in " ".join(shop.run(target, day(0), "first").warnings)
     rows = shop.respond("first")
-    left = rows[(rows.arm == "coupon") & (rows.b > 0.5)].sample(frac=0.3, random_state=0)
+    left = rows[(rows.arm == "coupon") & (rows.b > 0.5)].sample(frac=0.6, random_state=0)
     events(shop, "unsubscribes", left.id, day(1))
     shop.run(review, day(15))
     shop.run(score)
@@ -94,7 +94,9 @@ def test_a_side_effect_is_reviewed_learned_from_campaigns_and_priced(shop):
     side = shop.sql("SELECT * FROM uplift.review_outcomes WHERE outcome = 'left'").iloc[0]
     assert side.realized_outcome == pytest.approx(len(left), rel=0.02)
     profit, sent = shop.sql("SELECT * FROM uplift.impact").iloc[0], rows[rows.arm == "coupon"]
-    assert profit.profit_low < (3 * (sent.a > 0) - 1).sum() - 20 * len(left) < profit.profit_high
+    assert (
+        profit.profit_low < (3 * (sent.a > 0) - 1).sum() - 20 * len(left) < profit.profit_high < 0
+    )
     second = shop.respond(name := day(15).date().isoformat())
     wanted = second[second.a > 0.3].assign(on=second.recommended_arm == "coupon")
     assert wanted[wanted.b > 0.7].on.mean() < 0.1

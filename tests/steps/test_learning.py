@@ -152,6 +152,7 @@ def test_a_campaign_recorded_in_parts_is_the_same_as_in_one(shop, monkeypatch):
     assert sizes["count"].tolist() == [3, 12]
     whole, parts = (shop.assigned(name)[["id", "arm", "uplift"]] for name in ("whole", "parts"))
     assert len(parts) == 2000
+    assert parts.uplift.std() > 0.08
     assert parts.equals(whole)
 
 

@@ -100,6 +100,7 @@ def test_a_list_stopped_early_counts_for_what_went_out_and_teaches_nothing(shop)
 
 def test_a_rehearsal_is_reviewed_and_nothing_is_learned(shop):
     before = effect(shop.open().trained(delivery=None).run(train).data)
+    assert before == pytest.approx(0.15, abs=0.05)
     assert shop.run(target, day(0), "c").data["rehearsal"]
     shop.respond("c", sender=lambda rows: ["none"] * len(rows))
     found = shop.run(review).data["reviews"][0]

@@ -14,10 +14,6 @@ from uplift_flows.steps.target import target
 from uplift_flows.steps.train import train
 
 
-def effect(summary):
-    return summary.data["effects"]["coupon"]["doubly_robust"]["estimate"]
-
-
 def first_review(shop, sender):
     shop.open(6000).trained().run(target, day(0), "c")
     rows = shop.respond("c", sender=sender)
@@ -101,6 +97,7 @@ def retail(shop):
 
 def test_each_kind_of_broken_feed_is_named_and_mending_it_gives_the_clean_review(retail):
     assert retail.clean["verdict"] != "invalid"
+    assert retail.clean["lift_low"] > 0
     retail.sql("CREATE TABLE whole AS TABLE orders")
     for damage, verdict, cause in (
         (f"DELETE FROM orders WHERE {retail.on(4, 1)}", "invalid", "missing rows"),

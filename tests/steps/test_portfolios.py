@@ -286,7 +286,7 @@ def test_an_arms_rule_binds_exploration_and_has_a_price(shop):
     north = rows[rows.region == "north"]
     worth = 3 * (north.a > 0) - 1
     truth = np.sum(worth * ((north.recommended_arm == "coupon").astype(int) - (north.b > 0)))
-    assert row.gain_low < truth < row.gain_high
+    assert 0 < row.gain_low < truth < row.gain_high
 
 
 def test_a_minimum_is_met_or_refused_with_the_limit_in_its_way(shop):

@@ -16,7 +16,9 @@ from uplift.observed import cluster_codes, own
 from uplift.threads import parallel_map
 
 _RESERVED = 0.3
+"""Of the newest batch, so that a challenger still learns from most of it."""
 _SKETCHED_FROM = 150_000
+"""A quarter of fewer rows would seldom match the live model, and save little time."""
 
 
 @dataclass(frozen=True)

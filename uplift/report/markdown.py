@@ -25,7 +25,8 @@ def of_summary(title: str, summary: Summary) -> str:
 def of_part(part: Part) -> str:
     match part:
         case Text():
-            return f"**{escape(part.label)}:** " * bool(part.label) + escape(part.text)
+            label = f"**{escape(part.label)}:** " if part.label else ""
+            return label + escape(part.text)
         case Heading():
             return f"### {escape(part.text)}"
         case Table():

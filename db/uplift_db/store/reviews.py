@@ -57,7 +57,12 @@ def store(
             connection.execute(table.insert(), [row | identity for row in rows])
     _store_outcomes(connection, campaign, review.side_effects, review.worth, {})
     logged = review.delivery is not None
-    return Finding(review_id, review.verdict, review.shifted, logged, maybe_unsent)
+    lifts = (
+        review.headline.predicted,
+        review.headline.realized.estimate,
+        review.headline.realized.high,
+    )
+    return Finding(review_id, review.verdict, review.shifted, logged, maybe_unsent, False, *lifts)
 
 
 def load(connection: Connection, campaign: Campaign) -> Review:

@@ -1,6 +1,7 @@
 """`record`: register a campaign that ran elsewhere, with the live model's predictions."""
 
 import tempfile
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
 
@@ -105,7 +106,10 @@ def _record(
             pending.fill(
                 stored, decided, frozen.outcome_chunks(batch.y, decided.sizes) if backtest else []
             )
-            made = Made(stored, program, scorer.cautions(drift))
+            cautions = scorer.cautions(drift)
+            made = Made(
+                stored, program, replace(cautions, evidence=cautions.evidence + reader.notes)
+            )
             return pending.store(made, past, state, archive.dumps(Outlook(drift)))
 
         return context.stage("store", store)

@@ -13,7 +13,7 @@ from uplift.decide.blocks import by_profit
 from uplift.decide.economics import first_best, pick
 from uplift.judge import evaluation_rows
 from uplift.learn.retraining import Batch, row_limit
-from uplift.observed import Observed
+from uplift.observed import Observed, check_number_of_arms
 from uplift_db.settings import scratch
 from uplift_db.sources.history import HistoryReader
 from uplift_db.sources.shard import Shard, Spill
@@ -50,6 +50,7 @@ def read_and_score(
         for shard in reader.plain_rows(features, programs):
             spill.add(shard)
             arms.update(shard.about["arm"].unique().to_pylist())
+        check_number_of_arms(sorted(arms))
         # Arms that the program does not list can be reviewed, but are never recommended.
         scorer = replace(scorer, labels=[*scorer.labels, *sorted(arms - {*scorer.labels})])
         scores = Scores.join(spool.score(scorer, shards(spill)))

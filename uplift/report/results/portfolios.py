@@ -127,7 +127,7 @@ class Together:
             summary.lines += [f"{name}: {line}" for line in own.lines]
             summary.warnings += [f"{name}: {warning}" for warning in own.warnings]
             summary.charts += own.charts
-            summary.outcome += f"{'; ' * bool(summary.outcome)}{name} {own.outcome}"
+            summary.outcome += f"{'; ' if summary.outcome else ''}{name} {own.outcome}"
         if self.standing:
             summary.data["impact"] = self.standing.impact
             summary.lines += self.standing.earned()
