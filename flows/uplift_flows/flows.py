@@ -105,10 +105,10 @@ def review(
     campaign = _given(campaign)
 
     def run(context: Context) -> Result:
-        if (portfolio := context.portfolio(program)) and not (campaign or again or trust_feed):
+        if portfolio := context.portfolio(program):
             from uplift_flows.steps.together import review_together
 
-            return review_together(context, portfolio, as_of)
+            return review_together(context, portfolio, as_of, campaign, again, trust_feed)
         return step(context, program, as_of, campaign, again, trust_feed)
 
     return execute("review", program, run)

@@ -307,3 +307,21 @@ def test_any_frame_is_read_by_name_and_an_array_needs_the_same_width():
     narrow = TLearner("none").fit(X.to_numpy()[:, :2], arm, y)
     with pytest.raises(UpliftError, match="takes 2 features, not 3"):
         narrow.predict(X.to_numpy())
+
+
+def test_rows_that_a_cap_left_no_chance_are_poor_overlap_only_without_a_whole_test():
+    def share(X):
+        return 0.5 * (X.c > 0)
+
+    X, arm, y, _ = experiment(3000, share=share)
+    capped = pd.DataFrame({"none": 1 - share(X), "email": share(X)})
+    assert "Poor overlap" in UpliftModel("none").fit(X, arm, y, capped).evidence_.arms[0].warning
+    test = experiment(1500, 1)
+    both = UpliftModel("none").fit(
+        pd.concat([X, test[0]], ignore_index=True),
+        np.append(arm, test[1]),
+        np.append(y, test[2]),
+        pd.concat([capped, 0.5 + 0 * capped[:1500]], ignore_index=True),
+        experiment=np.repeat([2, 1], [3000, 1500]),
+    )
+    assert both.evidence_.arms[0].warning is None

@@ -237,7 +237,11 @@ def test_everyone_is_measured_against_the_global_holdout(shop, tmp_path):
     assert row.profit_low < 3 * got.sum() < row.profit_high < 1.15 * 3 * got.sum()
     assert "against the global holdout" in " ".join(status(context, "crm").summary().lines)
     report(context, "crm", tmp_path / "crm.html")
-    assert f"{row.incremental_profit:,.0f}" in (tmp_path / "crm.html").read_text()
+    assert f"extra profit is {row.incremental_profit:,.0f}" in (tmp_path / "crm.html").read_text()
+    reviewed = "SELECT min(reviewed_at), max(reviewed_at) FROM uplift.reviews"
+    before = shop.sql(reviewed)["max"][0]
+    review_together(context, context.portfolio("crm"), campaign="c", again=True)
+    assert shop.sql(reviewed)["min"][0] > before
 
 
 def test_a_portfolio_that_cannot_work_is_refused(shop):

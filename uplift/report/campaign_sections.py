@@ -201,7 +201,7 @@ def _policy(name: str) -> str:
 
 
 def _ends(contents: Contents, deciles: list[Group]) -> str:
-    top, bottom = (contents.words.lift(deciles[end].realized.estimate) for end in (0, -1))
+    top, bottom = (contents.words.lift_range(deciles[end].realized) for end in (0, -1))
     return (
         f"Of those whom the policy would treat, lift was {top} in the top tenth and {bottom} "
         "in the last."

@@ -99,7 +99,8 @@ def _more(warnings: list[str]) -> list[Section]:
 
 
 def _earned(standing: Standing, members: list[Contents], words: Words) -> Text:
-    for row in reversed(standing.impact):
+    # A period that has only begun would show noise.
+    for row in reversed([row for row in standing.impact if row["n_reviewed"]] or standing.impact):
         found = interval(row["incremental_profit"], row["profit_low"], row["profit_high"])
         if found.estimable:
             tone: Tone = "good" if found.low > 0 else "bad" if found.high < 0 else "doubt"

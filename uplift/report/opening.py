@@ -107,11 +107,16 @@ def next_step(contents: Contents) -> Text:
     busy = series.busy_until(campaigns, program.campaign.waves, contents.made_at)
     profit_at_best = Estimate.normal(plan.best_profit, plan.best_se)
     up = f", up from {money(plan.budget)}" if plan.wants_more else ""
-    shared = f", as far as {quoted(contents.portfolio)} allows" if contents.portfolio else ""
     start = f"From {contents.when(busy)}, run" if busy else "Run"
     budget = f" with a budget of {money(math.ceil(plan.best_budget))}" if plan.best_budget else ""
+    step = f"{start} the next campaign{budget}{up}, for an expected profit of"
+    if contents.portfolio:
+        step = (
+            f"{start} the next round of {quoted(contents.portfolio)}, which shares out contacts "
+            f"and money. With no other program or limit in its way, this one{budget} would earn"
+        )
     return Text(
-        f"{start} the next campaign{budget}{up}{shared}, for an expected profit of "
+        f"{step} "
         f"{contents.words.ranged(profit_at_best)}"
         f"{', so it may not pay' if profit_at_best.low <= 0 else ''}.",
         "doubt" if profit_at_best.low <= 0 else "plain",

@@ -56,7 +56,9 @@ def get(connection: Connection, name: str, version: int | None = None) -> Applie
     if applied := find(connection, name, version):
         return applied
     if connection.scalar(sa.select(sa.exists().where(portfolios.c.portfolio == name))):
-        raise UpliftError(f"{name!r} is a portfolio, and this is for one of its programs.")
+        raise UpliftError(
+            f"{name!r} is a portfolio; name one of its programs, which `uplift status` lists."
+        )
     known = names(connection)
     others = f" There is {listing(known)}." if known else " Store one with `uplift apply FILE`."
     raise UpliftError(f"There is no program {name!r}.{suggestion(name, known) or others}")

@@ -19,7 +19,7 @@ from uplift.decide.forecast import Doubt, Forecast
 from uplift.later import Share, settled
 from uplift.learn.effects.fitted import Fitted
 from uplift.learn.estimators import UpliftModel
-from uplift.learn.evidence.drift import Drift, drift, training_summaries
+from uplift.learn.evidence.drift import SCORE, Drift, drift, training_summaries
 from uplift.learn.features import encode
 from uplift.learn.side_effects import SideModels
 from uplift.program.estimand import estimand_changes, trains_alike
@@ -234,7 +234,9 @@ class Scorer:
     def cautions(self, found: list[Drift]) -> Cautions:
         if self.model is None:
             return Cautions(self.program.name)
-        drifted = {item.feature: item.index for item in found if item.drifted}
+        # Of the many features made from a log, some move merely because the log grows.
+        matter = {SCORE, *self.program.features, *(each.name for each in self.leaned_on())}
+        drifted = {i.feature: i.index for i in found if i.drifted and i.feature in matter}
         warnings = self.model.evidence_.warnings
         changed = not trains_alike(self.trained_for or self.program, self.program)
         return Cautions(

@@ -23,9 +23,8 @@ from uplift_flows.scoring.scorer import Scorer
 
 def score(context: Context, name: str) -> Scored | Together:
     if found := context.portfolio(name):
-        return Together(
-            name, each_member(context, found.portfolio.programs, lambda each: score(context, each))
-        )
+        results = each_member(context, found.portfolio.programs, lambda each: score(context, each))
+        return Together(name, results, apart=True)
     program = context.program(name)
     program.need_audience()
     scorer, state = Scorer.live(context, program), context.state(name)

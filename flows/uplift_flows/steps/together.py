@@ -18,11 +18,24 @@ from uplift_flows.steps.target import target
 
 
 def review_together(
-    context: Context, applied: AppliedPortfolio, as_of: datetime | None = None
+    context: Context,
+    applied: AppliedPortfolio,
+    as_of: datetime | None = None,
+    campaign: str | None = None,
+    again: bool = False,
+    trust_feed: bool = False,
 ) -> Together:
+    """A named campaign is reviewed in each program that has one of that name."""
     portfolio = applied.portfolio
     moment = decision_time(as_of, context.database.now(), portfolio)
-    results = each_member(context, portfolio.programs, lambda name: review(context, name, moment))
+    having = [
+        p for p in portfolio.programs if any(c.name == campaign for c in context.campaigns(p))
+    ]
+    results = each_member(
+        context,
+        having or portfolio.programs,
+        lambda name: review(context, name, moment, campaign, again, trust_feed),
+    )
     return Together(portfolio.name, results, _measured(context, applied, moment))
 
 

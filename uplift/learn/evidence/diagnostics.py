@@ -13,6 +13,8 @@ from uplift.learn.training import Training
 from uplift.observed import own
 
 POOR_OVERLAP = 0.05
+_WHOLE_TEST = 0.05
+"""The share of the rows from which a test with overlap throughout is enough to learn from."""
 _PROPENSITY_BINS = 20
 _ERRORS_PER_SE = 5
 """For a learner with no blend: its effects have about the square of this in parameters."""
@@ -87,6 +89,10 @@ def diagnose(
     tried = np.isin(observed.experiment, np.unique(observed.experiment[treated]))
     inside = propensity.pair(arm)
     outside = tried & ~inside
+    sizes, gaps_in = (np.bincount(observed.experiment, rows) for rows in (tried, outside))
+    if ((gaps_in == 0) & (sizes >= _WHOLE_TEST * tried.sum())).any():
+        # It speaks for those to whom another gave no chance on purpose, as under a cap.
+        outside &= np.isnan(observed.logged[:, arm])
     w1, w0 = weight * (treated & inside), weight * (control & inside)
     worth = observed.worth(w1 + w0, inside)
     w1, w0, groups = w1 * worth, w0 * worth, observed.clusters()

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from uplift.estimate import Estimate
 from uplift.events import Event
 from uplift.program.portfolio import Cap, Portfolio
 from uplift.report.results.summary import Result, Summary
+from uplift.report.words import Words, interval
 
 Row = dict[str, Any]
 
@@ -76,31 +76,26 @@ class Standing:
         }
 
     def limits(self) -> list[str]:
-        portfolio = self.portfolio
+        portfolio, money = self.portfolio, Words(self.portfolio.currency).money
         lines = [f"At most {cap_in_words(cap)}." for cap in portfolio.caps]
-        of = f" of {portfolio.budget.amount:,.0f}" if portfolio.budget else ""
-        lines.append(f"Planned this {portfolio.period}: {self.spent:,.0f}{of}.")
+        of = f" of {money(portfolio.budget.amount)}" if portfolio.budget else ""
+        lines.append(f"Planned this {portfolio.period}: {money(self.spent)}{of}.")
         if portfolio.holdout:
             lines.append(f"{portfolio.holdout.share:.1%} of customers are in the global holdout.")
         return lines
 
     def earned(self) -> list[str]:
-        lines = []
+        lines, words = [], Words(self.portfolio.currency)
         for row in self.impact[-2:]:
-            profit = row["incremental_profit"]
-            found = (
-                Estimate()
-                if profit is None
-                else Estimate(profit, row["profit_low"], row["profit_high"])
-            )
+            found = interval(row["incremental_profit"], row["profit_low"], row["profit_high"])
             start, until = (
                 row[at].astimezone(self.portfolio.zone).date()
                 for at in ("period_start", "counted_until")
             )
             lines.append(
-                f"From {start} to {until}, extra profit against the global holdout: {found:,.0f}. "
-                f"The {row['n_reviewed']} campaigns reviewed so far add up to "
-                f"{row['programs_profit'] or 0:,.0f}."
+                f"From {start} to {until}, extra profit against the global holdout: "
+                f"{words.ranged(found)}. The {row['n_reviewed']} campaigns reviewed so far "
+                f"add up to {words.money(row['programs_profit'] or 0)}."
             )
         return lines
 
@@ -118,6 +113,8 @@ class Together:
     portfolio: str
     results: Mapping[str, Result]
     standing: Standing | None = None
+    apart: bool = False
+    """Whether each result leaves the other programs out of account."""
 
     def summary(self) -> Summary:
         summary = Summary({"portfolio": self.portfolio, "programs": {}})
@@ -128,6 +125,10 @@ class Together:
             summary.warnings += [f"{name}: {warning}" for warning in own.warnings]
             summary.charts += own.charts
             summary.outcome += f"{'; ' if summary.outcome else ''}{name} {own.outcome}"
+        if self.apart:
+            summary.lines.append(
+                "Each plan is for its program alone: caps and a shared budget can shorten its list."
+            )
         if self.standing:
             summary.data["impact"] = self.standing.impact
             summary.lines += self.standing.earned()
