@@ -5,8 +5,9 @@ import pytest
 from support import experiment
 from uplift import UpliftModel
 from uplift.learn.contest import contest
+from uplift.learn.effects.forgetting import recency
 from uplift.learn.estimators import BareModel
-from uplift.learn.retraining import Batch
+from uplift.learn.retraining import Batch, fit_batches
 
 
 def batch(n, seed, effect):
@@ -39,3 +40,20 @@ def test_a_rare_arm_is_learned_against_a_sample_of_the_many_controls():
     predicted = BareModel("none").fit(X, arm, y, chance).predict(X)["email"]
     rare = X.c <= 1
     assert np.sqrt(np.mean((predicted - truth)[rare] ** 2)) < 0.3 * truth.std()
+
+
+@pytest.mark.parametrize("step", [0, 0.25])
+def test_old_campaigns_are_forgotten_only_if_effects_drift(step, monkeypatch):
+    def effect(era):
+        return lambda X: 0.25 * np.exp(-((X.a + 1 - step * era) ** 2))
+
+    def spy(*arguments):
+        weights.append(recency(*arguments))
+        return weights[-1]
+
+    weights = []
+    monkeypatch.setattr("uplift.learn.effects.candidates.recency", spy)
+    model = fit_batches(BareModel("none"), [batch(14_000, era, effect(era)) for era in range(7)])
+    X, _, _, truth = experiment(5000, 9, effect=effect(6))
+    assert np.sqrt(np.mean((model.predict(X)["email"] - truth) ** 2)) < 0.45 * truth.std()
+    assert (weights[0].min() < 0.5) == bool(step)

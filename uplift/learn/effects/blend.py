@@ -74,7 +74,7 @@ def blend(pair: Pair, candidates: dict[str, Candidate]) -> Blend:
     sample = evenly_spaced(len(pair.rows), 40_000)
     rows = pair.rows[sample]
     scored = nuisances.outcomes.score(
-        nuisances.plain_rows(rows), None if era is None else era[rows]
+        nuisances.plain.take(rows), None if era is None else era[rows]
     )
     used = [(w, c) for w, c in zip(weights, candidates.values(), strict=True) if w]
     effect = Effect(0.0, [float(w) for w, _ in used], [c.refit() for _, c in used])
@@ -86,7 +86,7 @@ def blend(pair: Pair, candidates: dict[str, Candidate]) -> Blend:
     moved = 0.0
     if era is not None:
         moved = np.mean(
-            (effect.predict(nuisances.outcomes.score(nuisances.plain_rows(rows))) - final) ** 2
+            (effect.predict(nuisances.outcomes.score(nuisances.plain.take(rows))) - final) ** 2
         )
     label = str(nuisances.observed.labels[pair.arm])
     gains = (row * (2 * centred - row) * weight * len(weight) for row in held_out)

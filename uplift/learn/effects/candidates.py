@@ -10,6 +10,7 @@ import numpy as np
 from uplift.arrays import Array, evenly_spaced, uniform
 from uplift.errors import UpliftError
 from uplift.learn.effects.fitted import DirectEffect, Part, XEffect
+from uplift.learn.effects.forgetting import recency
 from uplift.learn.effects.outcomes import OutcomeFit, Outcomes, OwnOutcomeFit, OwnOutcomes
 from uplift.learn.effects.propensity import Propensity, fit_propensity
 from uplift.learn.regression.crossfit import (
@@ -49,7 +50,7 @@ class Nuisances:
 
     def __init__(self, training: Training, base: BaseModels, pooled: bool = False) -> None:
         self.observed, self.base = training.observed, base
-        self.plain_rows = training.rows.take
+        self.plain = training.rows
         self.outcome_fit: OutcomeFit | OwnOutcomeFit = (
             OutcomeFit(training.design(), self.observed)
             if base.outcome is None
@@ -72,12 +73,14 @@ class Nuisances:
 
     @cached_property
     def precision(self) -> Array:
-        """Inverse noise variance, from how residuals grow with the expected outcome."""
+        """Each row's weight: less where the outcome is noisy, or where effects have moved since."""
         mean = (self.means * self.propensity.matrix).sum(axis=1)
         fit = self.outcome_fit
         link: Link = fit.link if isinstance(fit, OutcomeFit) else "identity"
         variance = steepness(mean, link)
-        return 1 / (0.8 * variance / variance.mean() + 0.2)
+        residual = self.observed.y - own(self.means, self.observed.arm)
+        fresh = recency(self.design.basis, self.plain.codes, self.observed, residual)
+        return fresh / (0.8 * variance / variance.mean() + 0.2)
 
     @cached_property
     def pooled_trees(self) -> Predictor:

@@ -86,6 +86,11 @@ def fit_smooth(
     return _collapse(basis, coef, whole, level), models
 
 
+def cross_products(basis: Basis, codes: Array, target: Target) -> Array:
+    """Of the columns and, last, the response, on the outcome's own scale."""
+    return _moments(basis, codes, target, slice(None), Smooth(0.0, [], []), 0.0)
+
+
 def _moments(
     basis: Basis, codes: Array, target: Target, part: slice, model: Smooth, level: float
 ) -> Array:
