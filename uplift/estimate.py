@@ -37,6 +37,10 @@ class Estimate:
     def estimable(self) -> bool:
         return math.isfinite(self.estimate)
 
+    def widened(self, times: float) -> "Estimate":
+        centre = self.estimate
+        return Estimate(centre, *(centre + times * (end - centre) for end in (self.low, self.high)))
+
     @property
     def plain(self) -> str:
         """A format with no exponent, and decimals enough for two digits of the interval's width."""

@@ -10,6 +10,7 @@ from uplift.decide.economics import Economics
 from uplift.estimate import Estimate
 from uplift.review import verdict
 from uplift.review.conclude import conclude, early_harm
+from uplift.review.delivery import Delivery
 from uplift.review.result import Frozen
 
 TERMS = Economics(
@@ -92,6 +93,19 @@ def test_profit_and_slope_intervals_cover():
         )
         covered.append([estimate.low <= truth <= estimate.high for estimate, truth in truths])
     assert np.all((np.mean(covered, axis=0) >= 0.92) & (np.mean(covered, axis=0) <= 0.98))
+
+
+def test_intervals_about_the_plan_cover_when_only_part_of_the_list_went_out():
+    rng, covered = np.random.default_rng(2), []
+    for _ in range(400):
+        frozen, _, _ = campaign(rng, 4000, 0.2, 0.05)
+        arrived = (rng.random(4000) < 0.6) | (frozen.arm == 0)
+        y = rng.random(4000) < frozen.baseline + frozen.uplift * frozen.arm * arrived
+        found = review(frozen, y * 1.0, TERMS, True, delivery=Delivery(frozen.arm, arrived))
+        profit = TERMS.profit(frozen.baseline, frozen.uplift[:, None])[1].sum()
+        truths = ((found.policies["policy"], profit), (found.slope, 1))
+        covered.append([estimate.low <= truth <= estimate.high for estimate, truth in truths])
+    assert np.mean(covered, axis=0).min() >= 0.92
 
 
 def test_predictions_three_times_the_truth_are_below_with_a_slope_of_a_third():

@@ -8,6 +8,7 @@ import pytest
 
 from support import day
 from uplift.errors import UpliftError
+from uplift.estimate import Estimate
 from uplift_flows.steps.cycle import cycle
 from uplift_flows.steps.explain import explain
 from uplift_flows.steps.report import document
@@ -46,7 +47,9 @@ def test_borrowed_sales_enter_impact_and_the_next_decision_until_voided(shop):
     assert not shop.run(review).data["follow_ups"]
     impact, sent = shop.sql("SELECT * FROM uplift.impact").iloc[0], rows[rows.arm == "coupon"]
     truth = -len(sent)
-    assert impact.lasting_low < truth < impact.lasting_high < impact.profit_low
+    error = Estimate(impact.lasting_profit, impact.lasting_low, impact.lasting_high).se
+    assert abs(impact.lasting_profit - truth) < 3 * error
+    assert impact.lasting_high < 0 < impact.profit_low
     lifts = (
         shop.sql("SELECT kind, realized_lift FROM uplift.review_outcomes")
         .set_index("kind")

@@ -86,13 +86,19 @@ def conclude(
         found, said, maybe_unsent = "invalid", [fault], False
 
     effect, planned, to_learn = measure.effect_if_delivered(rows, rates), measure, y
+    spread = 1.0
     if delivery and measure.astray.any() and found != "invalid":
         to_learn = sending.outcomes_as_planned(y, frozen, delivery, effect, binary)
         planned = Measure(frozen, capped + (to_learn - y), sides=sides)
-    slope = planned.slope()
+        # The effects that were filled in come from the delivered rows, and repeat their error.
+        spread = 1 / rates.gap if rates.gap > 0 else 1.0
+    slope = planned.slope().widened(spread)
     wrong_order = slope.estimate + 2.6 * slope.se < 1 and slope.estimate < 0.6
     outcome, profit = measure.totals(economics, effect)
-    policies, gains = planned.policies(economics, baselines or {})
+    policies, gains = (
+        {name: each.widened(spread) for name, each in table.items()}
+        for table in planned.policies(economics, baselines or {})
+    )
     review = Review(
         verdict=found,
         reason=" ".join(said),
