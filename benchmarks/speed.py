@@ -1,6 +1,6 @@
 """Time and memory of whole commands, beside hand-written pipelines on the same Postgres.
 
-uv run --group peers python benchmarks/speed.py main|memory|scale|shapes|load|lookups|idle
+uv run --group peers python benchmarks/speed.py main|memory|scale|limits|shapes|load|lookups|idle
 """
 
 import argparse
@@ -118,6 +118,22 @@ def scale() -> None:
             print(f"train  {history:>10,} {measure(*UPLIFT, 'train', 'p')}", flush=True)
             cost = measure(*UPLIFT, "target", "p")
             print(f"target {audience:>10,} {cost} {cost.seconds / audience * 1e6:.2f} s a million")
+            cost = measure(*UPLIFT, "record", "p", "--source=history", "--campaign=again")
+            print(f"record {history:>10,} {cost}", flush=True)
+
+
+def limits() -> None:
+    """Each stated limit of size. A command fails past an hour, or 20 GB of data segments."""
+    capped = ["timeout", "1h", "prlimit", "--data=20000000000", *UPLIFT]
+    for name, shape in {
+        "1,000 features": Shape(120_000, 100_000, numbers=1000),
+        "32 arms": Shape(400_000, 1_000_000, arms=32),
+        "100M customers": Shape(100_000, 100_000_000, numbers=5),
+    }.items():
+        with workspace() as (home, database):
+            measure(*UPLIFT, "apply", shape.create(database, home, "p"))
+            for step in ("train", "target"):
+                print(f"{name:15} {step:7} {measure(*capped, step, 'p')}", flush=True)
 
 
 def copy(database, statement: str, path: Path, mode: str) -> None:
@@ -212,6 +228,7 @@ if __name__ == "__main__":
         "main": main_case,
         "memory": in_memory,
         "scale": scale,
+        "limits": limits,
         "shapes": shapes,
         "load": load,
         "lookups": lookups,
