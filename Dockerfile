@@ -1,4 +1,4 @@
-FROM python:3.13-slim
+FROM python:3.15-slim
 RUN pip install --no-cache-dir uv && useradd --create-home uplift && install -d -o uplift /data
 WORKDIR /app
 COPY pyproject.toml uv.lock ./

@@ -1,6 +1,6 @@
 """Mean squared error of the effect, and its intervals, beside CausalML, EconML and BCF.
 
-uv run --group peers python benchmarks/accuracy.py unseen|family|classic [--seeds 101 102]
+uv run --no-dev --group peers python benchmarks/accuracy.py unseen|family|classic [--seeds 101 102]
 """
 
 import argparse

@@ -54,7 +54,7 @@ class Cost:
     seconds: float
     gigabytes: float
 
-    def __add__(self, other: "Cost") -> "Cost":
+    def __add__(self, other: Cost) -> Cost:
         return Cost(self.seconds + other.seconds, max(self.gigabytes, other.gigabytes))
 
     def __str__(self) -> str:

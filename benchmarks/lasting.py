@@ -1,6 +1,6 @@
 """Borrowed sales, habits and unsubscribes, through `cycle`, in back-to-back campaigns.
 
-uv run --group peers python benchmarks/lasting.py borrowed|none|habit|unsubscribes|speed [--seeds 101]
+uv run --no-dev --group peers python benchmarks/lasting.py borrowed|none|habit|unsubscribes|speed [--seeds 101]
 """
 
 import argparse

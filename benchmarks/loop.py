@@ -1,6 +1,6 @@
 """Campaign after campaign in several worlds: true profit, as a share of an oracle's.
 
-uv run --group peers python benchmarks/loop.py [--worlds cafe gym] [--seeds 101] [--customers N]
+uv run --no-dev --group peers python benchmarks/loop.py [--worlds cafe gym] [--seeds 101] [--customers N]
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """Time and memory of whole commands, beside hand-written pipelines on the same Postgres.
 
-uv run --group peers python benchmarks/speed.py main|memory|scale|limits|shapes|load|lookups|idle
+uv run --no-dev --group peers python benchmarks/speed.py main|memory|scale|limits|shapes|load|lookups|idle
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """Whether the model's claims hold, by repetition and on Hillstrom's real experiment.
 
-uv run --group peers python benchmarks/validity.py null|coverage|hillstrom [--data FOLDER]
+uv run --no-dev --group peers python benchmarks/validity.py null|coverage|hillstrom [--data FOLDER]
 """
 
 import argparse

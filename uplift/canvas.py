@@ -4,7 +4,7 @@ import io
 import warnings
 from collections.abc import Callable, Sequence
 from functools import cache, wraps
-from typing import Any, ParamSpec
+from typing import Any
 
 import matplotlib
 from matplotlib import font_manager
@@ -15,7 +15,6 @@ from rich.cells import cell_len, set_cell_size
 
 from uplift.estimate import Estimate
 
-P = ParamSpec("P")
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREEN, RED, GREY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#666666"
 _JAPANESE = ("Hiragino Sans", "Yu Gothic", "Noto Sans CJK JP", "Noto Sans JP", "IPAGothic")
@@ -39,7 +38,7 @@ def _style() -> dict[Any, Any]:
     }
 
 
-def chart(draw: Callable[P, Axes]) -> Callable[P, Figure]:
+def chart[**P](draw: Callable[P, Axes]) -> Callable[P, Figure]:
     """Draw in the shared style, with a legend above, and return the figure."""
 
     @wraps(draw)

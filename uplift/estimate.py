@@ -19,11 +19,11 @@ class Estimate:
     high: float = math.nan
 
     @classmethod
-    def normal(cls, estimate: float, se: float) -> "Estimate":
+    def normal(cls, estimate: float, se: float) -> Estimate:
         return cls(float(estimate), float(estimate - Z * se), float(estimate + Z * se))
 
     @classmethod
-    def mean(cls, values: Array, groups: Array | None = None) -> "Estimate":
+    def mean(cls, values: Array, groups: Array | None = None) -> Estimate:
         if len(values) < 2:
             return cls()
         centre = values.mean()
@@ -37,7 +37,7 @@ class Estimate:
     def estimable(self) -> bool:
         return math.isfinite(self.estimate)
 
-    def widened(self, times: float) -> "Estimate":
+    def widened(self, times: float) -> Estimate:
         centre = self.estimate
         return Estimate(centre, *(centre + times * (end - centre) for end in (self.low, self.high)))
 

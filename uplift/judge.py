@@ -14,6 +14,7 @@ from uplift.evaluation.curves import Evaluation, as_html
 from uplift.evaluation.ranking import Ranking
 from uplift.evaluation.rows import EvaluationRows
 from uplift.observed import Observed, check_aligned, numbers, observe
+lazy from uplift.learn.effects.judging import fitted_rows
 
 
 @dataclass(frozen=True)
@@ -84,8 +85,6 @@ def evaluation_rows(observed: Observed, features: Any = None) -> EvaluationRows:
     """With features, outcomes and any unknown propensities are fitted out of fold."""
     if features is None:
         return EvaluationRows.as_logged(observed)
-    from uplift.learn.effects.judging import fitted_rows
-
     return fitted_rows(observed, features)
 
 

@@ -36,7 +36,7 @@ class Observed:
     def __len__(self) -> int:
         return len(self.y)
 
-    def take(self, rows: Array) -> "Observed":
+    def take(self, rows: Array) -> Observed:
         return replace(
             self,
             arm=self.arm[rows],

@@ -8,12 +8,9 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from joblib import cpu_count
-
-T = TypeVar("T")
-U = TypeVar("U")
 
 
 @cache
@@ -21,7 +18,7 @@ def cores() -> int:
     return int(cpu_count())
 
 
-def parallel_map(work: Callable[..., T], *columns: Iterable[Any]) -> list[T]:
+def parallel_map[T](work: Callable[..., T], *columns: Iterable[Any]) -> list[T]:
     """`map`, on all cores."""
     jobs = list(zip(*columns, strict=True))
     if len(jobs) < 2 or cores() < 2:
@@ -30,9 +27,7 @@ def parallel_map(work: Callable[..., T], *columns: Iterable[Any]) -> list[T]:
         return list(pool.map(lambda job: work(*job), jobs))
 
 
-def pipeline(
-    items: Iterable[T], work: Callable[[T], U], width: int = 0
-) -> Generator[U, None, None]:
+def pipeline[T, U](items: Iterable[T], work: Callable[[T], U], width: int = 0) -> Generator[U]:
     """`map`, in order, with a thread that reads ahead and `width` that work, in bounded memory."""
     width, source = width or min(cores(), 8), iter(items)
     with ThreadPoolExecutor(width) as workers, ThreadPoolExecutor(1) as reader:

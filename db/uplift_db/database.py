@@ -19,7 +19,7 @@ class Database:
         self.store, self.source = server(url), server(source_url or url)
 
     @classmethod
-    def from_environment(cls) -> "Database":
+    def from_environment(cls) -> Database:
         url = os.environ.get("UPLIFT_DATABASE_URL")
         if not url:
             from uplift_db.postgres import embedded

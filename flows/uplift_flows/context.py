@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol
 
 from uplift.campaign.lifecycle import Campaign, Origin
 from uplift.events import Event
@@ -17,15 +17,13 @@ from uplift_db.store.lineage import Lineage
 if TYPE_CHECKING:
     from uplift_db.sources.reader import Sources
 
-T = TypeVar("T")
-
 
 class Stages(Protocol):
-    def __call__(self, name: str, work: Callable[[], T], /) -> T:
+    def __call__[T](self, name: str, work: Callable[[], T], /) -> T:
         """Run one named stage of a step; the flows make it a Prefect task."""
 
 
-def _directly(name: str, work: Callable[[], T], /) -> T:
+def _directly[T](name: str, work: Callable[[], T], /) -> T:
     return work()
 
 
@@ -86,7 +84,7 @@ class Context:
                 outbox.add(connection, events, self.lineage)
 
     @contextmanager
-    def sources(self, program: Program, as_of: datetime | None = None) -> Iterator["Sources"]:
+    def sources(self, program: Program, as_of: datetime | None = None) -> Iterator[Sources]:
         """The program's tables in one snapshot, as of the run."""
         # Here, since `status` and `cancel` should not wait for Arrow to load.
         from uplift_db.sources.reader import Sources
@@ -97,7 +95,7 @@ class Context:
         with read_tables(self.database.source, program.timezone, as_of) as tables:
             yield Sources(tables, program, rule)
 
-    def id_rule(self, sources: "Sources") -> IdMatch:
+    def id_rule(self, sources: Sources) -> IdMatch:
         """The stored rule. A program of the first release gets one when it is first needed."""
         if self.state(name := sources.program.name).id_match is None:
             with self.database.begin() as connection:

@@ -83,7 +83,7 @@ class _Service:
         self.watched: set[str] = set()
         self.drawing = threading.Lock()
 
-    def __enter__(self) -> "_Service":
+    def __enter__(self) -> _Service:
         from uplift_flows.orchestration.relay import relay
 
         for lane in self.lanes:
@@ -113,7 +113,7 @@ class _Service:
                 f"The overview of {name!r}", partial(self._show, Overview(name)), _POLL_SECONDS
             )
 
-    def _show(self, overview: "Overview") -> None:
+    def _show(self, overview: Overview) -> None:
         # Matplotlib's style is global.
         with self.drawing:
             self.openings[overview.name] = overview.refresh(Context(Database.from_environment()))

@@ -69,7 +69,7 @@ class Ids:
             return [self.key]
         return [self.key, self.folded[self.folded != self.key]]
 
-    def rows_in(self, others: "Ids", rule: IdMatch) -> Array:
+    def rows_in(self, others: Ids, rule: IdMatch) -> Array:
         """For each of `others`, the position of the customer that it is, or -1.
 
         An exact match comes first, so that of two ids that fold alike each keeps its own.
@@ -111,7 +111,7 @@ class IdSpelling:
     patterns: list[str]
 
     @classmethod
-    def of(cls, ids: Sequence[str], rule: IdMatch) -> "IdSpelling":
+    def of(cls, ids: Sequence[str], rule: IdMatch) -> IdSpelling:
         for detail in _DETAILS:
             counts = Counter(_pattern(text, detail, rule) for text in ids)
             fewest = max(_COMMON_SHARE * len(ids), 5) if detail != "kind" else 1

@@ -26,7 +26,7 @@ class FeatureSummary:
     """A text's common values."""
 
     @classmethod
-    def of(cls, name: str, column: pa.ChunkedArray) -> "FeatureSummary":
+    def of(cls, name: str, column: pa.ChunkedArray) -> FeatureSummary:
         if not pa.types.is_string(column.type):
             return cls.of_numbers(name, column.to_numpy(), np.ones(len(column)))
         counts = pc.value_counts(column.drop_null()).to_pylist()
@@ -38,7 +38,7 @@ class FeatureSummary:
         return cls(name, column.null_count / rows, [], 0.0, shares)
 
     @classmethod
-    def of_numbers(cls, name: str, values: Array, counts: Array) -> "FeatureSummary":
+    def of_numbers(cls, name: str, values: Array, counts: Array) -> FeatureSummary:
         def quantiles(of: Array, rows: Array, levels: Array) -> list[float]:
             if not (rows := rows & (counts > 0)).any():
                 return []

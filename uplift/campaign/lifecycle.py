@@ -168,11 +168,11 @@ class Campaign:
             and self.busy_until > dates.starts_at + JITTER
         )
 
-    def approve(self, dates: Dates) -> "Campaign":
+    def approve(self, dates: Dates) -> Campaign:
         self._need("approved", State.DRAFT)
         return replace(self, state=State.PUBLISHED, rehearsal=False, **vars(dates))
 
-    def cancel(self, now: datetime, unsent: bool = False) -> "Campaign":
+    def cancel(self, now: datetime, unsent: bool = False) -> Campaign:
         if self.state is State.REVIEWED and not unsent:
             raise UpliftError(
                 f"The campaign {self.name!r} is reviewed, so there is nothing left to stop. If it "
@@ -184,14 +184,14 @@ class Campaign:
             return replace(self, state=State.STOPPED, closed_at=closed_at)
         return replace(self, state=State.WITHDRAWN, closed_at=closed_at, erased_keys=[])
 
-    def review(self, finding: Finding) -> "Campaign":
+    def review(self, finding: Finding) -> Campaign:
         self.need_reviewable()
         return replace(self, state=State.REVIEWED, finding=finding)
 
     def need_reviewable(self) -> None:
         self._need("reviewed", State.PUBLISHED, State.STOPPED, State.REVIEWED)
 
-    def void(self, reason: str | None) -> "Campaign":
+    def void(self, reason: str | None) -> Campaign:
         """With no reason, undo it. Its list and its hold on its customers are untouched."""
         self._need("voided", State.PUBLISHED, State.STOPPED, State.REVIEWED)
         return replace(self, void_reason=reason)

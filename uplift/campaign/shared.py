@@ -66,7 +66,7 @@ class Shared:
                 found |= holdout_draw(self.portfolio, ids.folded, epoch) < holdout.share
         return found
 
-    def after(self, key: Array, used: Iterable[int]) -> "Shared":
+    def after(self, key: Array, used: Iterable[int]) -> Shared:
         """With these customers given a slot of each cap that is `used`."""
         taken = [Keys([t.sorted, key]) if u else t for t, u in zip(self.taken, used, strict=True)]
         return Shared(self.portfolio, self.rule, self.times, taken)

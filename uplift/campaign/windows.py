@@ -55,7 +55,7 @@ class Dates:
         starts_at: datetime,
         by_date: bool,
         portfolio: Portfolio | None = None,
-    ) -> "Dates":
+    ) -> Dates:
         """`by_date` says that the outcome's events have no time of day."""
         days, zone, send_days = program.need_window(), program.zone, program.campaign.send_days
         send_until = days_after(starts_at, send_days or SEND_DAYS, zone)

@@ -74,7 +74,7 @@ class Joint:
     limits: Array
 
     @classmethod
-    def of(cls, bids: Sequence[Bid], room: Array, budget: float) -> "Joint":
+    def of(cls, bids: Sequence[Bid], room: Array, budget: float) -> Joint:
         problems, n = [bid.policy.problem() for bid in bids], room.shape[1]
         offers = [
             (p, arm) for p, problem in enumerate(problems) for arm in range(1, len(problem.profit))
@@ -108,12 +108,12 @@ class Joint:
     def __len__(self) -> int:
         return int(self.room.shape[1])
 
-    def take(self, units: slice) -> "Joint":
+    def take(self, units: slice) -> Joint:
         return replace(
             self, profit=self.profit[:, units], cost=self.cost[:, units], room=self.room[:, units]
         )
 
-    def within(self, limits: Array) -> "Joint":
+    def within(self, limits: Array) -> Joint:
         return replace(self, limits=limits)
 
     def nothing(self) -> Array:

@@ -27,7 +27,7 @@ class Economics:
     """The share of an arm's lift that follows after the window; negative where it is borrowed."""
 
     @classmethod
-    def of(cls, program: Program, labels: list[str] | None = None) -> "Economics":
+    def of(cls, program: Program, labels: list[str] | None = None) -> Economics:
         """For the program's arms, or for `labels`, of which those it does not list are free."""
         labels = labels or program.labels
         arms = [program.arms.get(label, Arm()) for label in labels]
@@ -41,7 +41,7 @@ class Economics:
             {index: arm.minimum for index, arm in enumerate(arms) if arm.minimum},
         )
 
-    def with_later(self, shares: Sequence[float]) -> "Economics":
+    def with_later(self, shares: Sequence[float]) -> Economics:
         return replace(self, later={arm: share for arm, share in enumerate(shares) if share})
 
     def net(self, outcome: Array, arm: Array | int) -> Array:

@@ -92,7 +92,7 @@ class Sizing:
                 level[arm] = (self._exploration if arm else self._holdout)(arm, rows, draw)
         return Placement(budget_price, fees, typical, level)
 
-    def _holdout(self, arm: int, rows: Array, draw: "_Draw") -> float:
+    def _holdout(self, arm: int, rows: Array, draw: _Draw) -> float:
         units, treated = self.units.take(rows), self.recommended[rows]
         lift, events = mean_lift(units, treated), self.doubt.events(units.outcome[0] / units.size)
 
@@ -120,7 +120,7 @@ class Sizing:
             level = max(level, min(for_precision(_UNSETTLED_PRECISION), more))
         return min(level, draw.for_spend(HOLDOUT_BOUND * stake))
 
-    def _exploration(self, arm: int, rows: Array, draw: "_Draw") -> float:
+    def _exploration(self, arm: int, rows: Array, draw: _Draw) -> float:
         units, error = self.units, self._errors()[arm]
         noise = float(np.mean(self.doubt.noise(units.outcome[0, rows] / draw.size)))
         learn = min(
@@ -142,7 +142,7 @@ class Sizing:
         fewest = min(self.scale * _FEWEST_DRAWN, 0.05 * draw.size.sum())
         return max(learn, watch, draw.for_count(fewest))
 
-    def _worth_paying(self, draw: "_Draw", error: Array | float) -> float:
+    def _worth_paying(self, draw: _Draw, error: Array | float) -> float:
         """From the expected gain, were each customer's true profit on the arm known."""
         spread = self.value * error
         z = draw.forgone / spread

@@ -44,7 +44,7 @@ class Forecast:
     side: Array | None = None
     """Like `uplift`: what the side effects are worth."""
 
-    def take(self, rows: Array | slice) -> "Forecast":
+    def take(self, rows: Array | slice) -> Forecast:
         side = None if self.side is None else self.side[rows]
         return Forecast(self.baseline[rows], self.uplift[rows], side)
 
@@ -68,7 +68,7 @@ class Units:
     """A bit for each arm that the unit may get; None where all may get any."""
 
     @classmethod
-    def of(cls, forecast: Forecast, economics: Economics, allowed: Array | None = None) -> "Units":
+    def of(cls, forecast: Forecast, economics: Economics, allowed: Array | None = None) -> Units:
         """Single customers."""
         baseline, uplift = forecast.baseline, forecast.uplift
         return cls(
@@ -82,7 +82,7 @@ class Units:
     def __len__(self) -> int:
         return len(self.size)
 
-    def clustered(self, member_of: Array | None) -> "Units":
+    def clustered(self, member_of: Array | None) -> Units:
         if member_of is None:
             return self
         profit, cost, outcome = (
@@ -94,13 +94,13 @@ class Units:
             np.bitwise_and.at(allowed := np.full(profit.shape[1], -1), member_of, self.allowed)
         return Units(profit, cost, outcome, np.bincount(member_of).astype(np.float32), allowed)
 
-    def take(self, units: Array | slice) -> "Units":
+    def take(self, units: Array | slice) -> Units:
         matrices = (each[:, units] for each in (self.profit, self.cost, self.outcome))
         profit, cost, outcome = matrices
         allowed = None if self.allowed is None else self.allowed[units]
         return Units(profit, cost, outcome, self.size[units], allowed)
 
-    def per_customer(self) -> "Units":
+    def per_customer(self) -> Units:
         profit, cost, outcome = (m / self.size for m in (self.profit, self.cost, self.outcome))
         return replace(self, profit=profit, cost=cost, outcome=outcome, size=self.size / self.size)
 

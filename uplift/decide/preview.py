@@ -110,7 +110,7 @@ class _Planned:
     profit: float
 
     @classmethod
-    def of(cls, policy: Policy, **settings: object) -> "_Planned":
+    def of(cls, policy: Policy, **settings: object) -> _Planned:
         """As `target` plans, but for its rounding."""
         if settings:
             policy = replace(policy, settings=policy.settings.model_copy(update=settings))

@@ -9,6 +9,8 @@ import pandas as pd
 from uplift.arrays import Array
 from uplift.estimate import Estimate, Z, total_se
 from uplift.evaluation.ranking import Comparison, Ranking, Side
+lazy from uplift.canvas import as_svg
+lazy from uplift.evaluation.chart import lift_curve
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -49,15 +51,11 @@ class Evaluation:
         return self.qini.low > 0
 
     def _repr_html_(self) -> str:
-        from uplift.canvas import as_svg
-
         names = ("average", "qini", "autoc", "auuc", "slope")
         return as_html({name: getattr(self, name) for name in names}) + as_svg(self.plot())
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """The lift curve against its random baseline."""
-        from uplift.evaluation.chart import lift_curve
-
         return lift_curve(self.curve, self.auuc.estimate, self.best.share, self.best.lift.estimate)
 
 

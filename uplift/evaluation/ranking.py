@@ -20,7 +20,7 @@ class Side:
     """A held-out model's expected outcome on this side; a constant gives plain IPW."""
 
     @classmethod
-    def of(cls, member: Array, probability: Array, y: Array, fitted: Array | None) -> "Side":
+    def of(cls, member: Array, probability: Array, y: Array, fitted: Array | None) -> Side:
         weight = member / probability
         if weight.any():
             weight /= weight.mean()
@@ -43,7 +43,7 @@ class Comparison:
     def effects(self) -> Array:
         return self.treated.scores(self.y) - self.control.scores(self.y)
 
-    def weighted(self, worth: Array) -> "Comparison":
+    def weighted(self, worth: Array) -> Comparison:
         """With each row's departure from the mean scaled by `worth`, whose mean is 1."""
         y, sides = self.y.astype(np.float64), []
         for side in (self.treated, self.control):

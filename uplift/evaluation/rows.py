@@ -21,7 +21,7 @@ class EvaluationRows:
     means: Array | None
 
     @classmethod
-    def as_logged(cls, observed: Observed, means: Array | None = None) -> "EvaluationRows":
+    def as_logged(cls, observed: Observed, means: Array | None = None) -> EvaluationRows:
         return cls(observed, own(observed.logged, observed.arm), observed.logged != 0, means)
 
     def comparison(self, chosen: Array) -> tuple[Array, Comparison]:

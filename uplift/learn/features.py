@@ -32,7 +32,7 @@ class Number:
     nullable: bool
 
     @classmethod
-    def profile(cls, name: str, values: Array) -> "Number":
+    def profile(cls, name: str, values: Array) -> Number:
         finite = values[np.isfinite(values)].astype(np.float64)
         if not len(finite):
             return cls(name, 0.0, 1.0, 0.0, 0.0, True)
@@ -65,7 +65,7 @@ class Text:
     levels: list[str]
 
     @classmethod
-    def profile(cls, name: str, values: pa.ChunkedArray) -> "Text":
+    def profile(cls, name: str, values: pa.ChunkedArray) -> Text:
         counts = pc.value_counts(values.drop_null()).to_pylist()
         counts.sort(key=lambda row: (-row["counts"], row["values"]))
         return cls(name, [row["values"] for row in counts[:MAX_LEVELS] if row["counts"] >= 3])

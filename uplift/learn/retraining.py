@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -13,8 +12,6 @@ from uplift.learn.estimators import BareModel, TLearner, UpliftModel
 from uplift.learn.features import as_table
 from uplift.learn.training import MIN_ARM_ROWS
 from uplift.observed import observe, own
-
-Model = TypeVar("Model", UpliftModel, BareModel, TLearner)
 
 MAX_ROWS = 2_000_000
 MAX_CELLS = 100_000_000
@@ -49,7 +46,7 @@ class Batch:
         chance, share = own(self.logged, self.arm), np.bincount(self.arm) / len(self)
         return float((1 - np.where(np.isnan(chance), share[self.arm], chance)).sum())
 
-    def where(self, keep: Array) -> "Batch":
+    def where(self, keep: Array) -> Batch:
         if keep.all():
             return self
         arrays = ("key", "unit", "arm", "y", "logged", "experiment")
@@ -57,7 +54,7 @@ class Batch:
         sides = {name: values[keep] for name, values in self.sides.items()}
         return replace(self, features=self.features.filter(keep), sides=sides, **kept)
 
-    def sample(self, rows: float) -> "Batch":
+    def sample(self, rows: float) -> Batch:
         """About this many rows, by whole units."""
         if len(self) <= rows:
             return self
@@ -121,7 +118,9 @@ def learnable_arms(batches: list[Batch], control: str) -> list[str]:
     return [label for label in enough if label != control] if control in enough else []
 
 
-def fit_batches(model: Model, batches: list[Batch], since: int = 0) -> Model:
+def fit_batches[Model: (UpliftModel, BareModel, TLearner)](
+    model: Model, batches: list[Batch], since: int = 0
+) -> Model:
     """Fit on batches, oldest first. Those before `since` predate a shift, and are thinned."""
     recent, old = (sum(b.information for b in part) for part in (batches[since:], batches[:since]))
     batches = [

@@ -38,7 +38,7 @@ class Training:
     def __len__(self) -> int:
         return len(self.draw)
 
-    def take(self, rows: Array) -> "Training":
+    def take(self, rows: Array) -> Training:
         return Training(
             self.features,
             self.rows.take(rows),

@@ -18,12 +18,12 @@ class Estimand:
     window_days: int | None
 
     @classmethod
-    def of(cls, program: Program) -> "Estimand":
+    def of(cls, program: Program) -> Estimand:
         outcome = program.outcome
         source = outcome.source and " ".join(outcome.source.split())
         return cls(program.control, outcome.avoid, source, outcome.amount, outcome.window_days)
 
-    def changes_to(self, other: "Estimand") -> list[str]:
+    def changes_to(self, other: Estimand) -> list[str]:
         """The keys that differ. Giving a source and a window where there were none is no change."""
         pairs: dict[str, tuple[object, object]] = {
             "control": (self.control, other.control),

@@ -38,7 +38,7 @@ def _plain_name(name: str) -> str:
 def _known_zone(zone: str) -> str:
     try:
         return zone and ZoneInfo(zone).key
-    except (KeyError, ValueError, OSError):
+    except KeyError, ValueError, OSError:
         hint = suggestion(zone, available_timezones()) if len(zone) > 4 else ""
         raise ValueError(f"{zone!r} is not a time zone such as 'Asia/Tokyo'.{hint}") from None
 

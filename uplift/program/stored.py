@@ -1,12 +1,11 @@
 """Definitions as stored. A new key needs a default; a renamed or removed one needs an upgrade."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 from uplift import formats
 from uplift.program.portfolio import Portfolio
 from uplift.program.settings import Program
 
-Definition = TypeVar("Definition", Program, Portfolio)
 UPGRADES: dict[type, list[formats.Upgrade]] = {Program: [], Portfolio: []}
 
 
@@ -15,5 +14,7 @@ def dump(definition: Program | Portfolio) -> tuple[dict[str, Any], int]:
     return definition.model_dump(mode="json"), formats.current(UPGRADES[type(definition)])
 
 
-def load(kind: type[Definition], document: dict[str, Any], found: int) -> Definition:
+def load[Definition: (Program, Portfolio)](
+    kind: type[Definition], document: dict[str, Any], found: int
+) -> Definition:
     return kind.model_validate(formats.upgraded(document, found, UPGRADES[kind]))

@@ -32,13 +32,13 @@ class Table:
         """For a terminal."""
         every = [self.headings, *self.rows]
         widths = [max(map(len, column)) for column in zip(*every, strict=True)]
-        return ["  " + "  ".join(map(str.rjust, row, widths)) for row in every]
+        return ["  " + "  ".join(map(str.rjust, row, widths, strict=True)) for row in every]
 
 
 @dataclass(frozen=True)
 class Chart:
     title: str
-    draw: Callable[[], "Figure"]
+    draw: Callable[[], Figure]
     says: str
     """In words, for those who cannot see it too."""
     main: bool = False
@@ -55,7 +55,7 @@ class Section:
     parts: list[Part]
 
     @classmethod
-    def of(cls, anchor: str, title: str, parts: Iterable[Part]) -> "Section":
+    def of(cls, anchor: str, title: str, parts: Iterable[Part]) -> Section:
         return cls(anchor, title, [p for p in parts if not isinstance(p, Table) or p.rows])
 
 

@@ -5,6 +5,7 @@ import re
 
 from uplift.report.document import Chart, Document, Heading, Part, Table, Text
 from uplift.report.results.summary import Summary
+lazy from uplift.canvas import as_png
 
 
 def of_document(document: Document) -> str:
@@ -34,8 +35,6 @@ def of_part(part: Part) -> str:
             lines = (f"| {' | '.join(map(escape, row))} |" for row in rows)
             return "\n".join([escape(part.caption), "", *lines]).lstrip()
         case Chart():
-            from uplift.canvas import as_png
-
             # Prefect shows PNG data, but not inline SVG.
             image = base64.b64encode(as_png(part.draw())).decode()
             return f"![{escape(part.title)}](data:image/png;base64,{image})\n\n{escape(part.says)}"

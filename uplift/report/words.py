@@ -21,7 +21,7 @@ class Words:
     avoid: bool = False
 
     @classmethod
-    def of(cls, program: Program, binary: bool) -> "Words":
+    def of(cls, program: Program, binary: bool) -> Words:
         outcome = program.outcome
         name = outcome.name or ("the event to avoid" if outcome.avoid else "the outcome")
         return cls(program.currency, name, binary, outcome.avoid)

@@ -28,7 +28,7 @@ class Daily:
     start: float = 0.0
 
     @classmethod
-    def of(cls, n: int, place: Array, day: Array, total: Array, outcome: Outcome) -> "Daily":
+    def of(cls, n: int, place: Array, day: Array, total: Array, outcome: Outcome) -> Daily:
         """A yes counts once in each window's length; an event to avoid, once in all."""
         if outcome.amount:
             return cls(n, place, day, total)
@@ -42,7 +42,7 @@ class Daily:
         """Each customer's outcome up to the start of that day."""
         return self.start + np.bincount(self.place, self.added * (self.day < day), self.n)
 
-    def within(self, cap: Cap, window_days: int) -> "Daily":
+    def within(self, cap: Cap, window_days: int) -> Daily:
         """With large amounts bounded, in the window and after it."""
         added = self.added.copy()
         for part in (self.day < window_days, self.day >= window_days):
@@ -51,7 +51,7 @@ class Daily:
             added[part] *= kept[self.place[part]]
         return replace(self, added=added)
 
-    def of_rows(self, rows: Array) -> "Daily":
+    def of_rows(self, rows: Array) -> Daily:
         place = np.full(self.n, -1)
         place[rows] = np.arange(len(rows))
         keep = place[self.place] >= 0

@@ -27,13 +27,13 @@ class Delivery:
     arrived: Array
 
     @classmethod
-    def as_planned(cls, frozen: Frozen) -> "Delivery":
+    def as_planned(cls, frozen: Frozen) -> Delivery:
         return cls(frozen.arm, np.ones(len(frozen.arm), bool))
 
     @classmethod
     def from_log(
         cls, frozen: Frozen, contacts: list[bool], in_log: Array, arm: Array | None, arrived: Array
-    ) -> "Delivery":
+    ) -> Delivery:
         """A log with no arm is taken to have sent the assigned one, or to a holdout the offer."""
         is_contact = np.array(contacts)[frozen.arm]
         if arm is None:

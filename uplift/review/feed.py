@@ -34,7 +34,7 @@ class Volume:
     first: datetime
     counts: Array
 
-    def between(self, start: datetime, end: datetime) -> "Volume":
+    def between(self, start: datetime, end: datetime) -> Volume:
         first = max(self.hour_of(start), 0)
         return Volume(self.first + timedelta(hours=first), self.counts[first : self.hour_of(end)])
 

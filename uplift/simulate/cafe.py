@@ -20,7 +20,7 @@ class Cafe:
     """The effect once a rival has opened, and other customers can be won."""
 
     @classmethod
-    def open(cls, n: int, rng: np.random.Generator) -> "Cafe":
+    def open(cls, n: int, rng: np.random.Generator) -> Cafe:
         habit = rng.normal(size=n)
         visits = rng.poisson(np.exp(1.4 + 0.8 * habit))
         absent = np.ceil(rng.lognormal(2.9 - 0.6 * habit, 0.7)).clip(1, 365)

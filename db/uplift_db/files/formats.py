@@ -76,7 +76,7 @@ def _objects(path: Path, encoding: str) -> Iterator[dict[str, Any]]:
             try:
                 # Numbers keep their digits, and get their type with the rest of their column.
                 row = dict(json.loads(line, parse_float=str).items())
-            except (ValueError, AttributeError):
+            except ValueError, AttributeError:
                 raise UpliftError(f"Line {number} of {path} is not a JSON object.") from None
             nested = {
                 k: json.dumps(v, ensure_ascii=False)

@@ -115,7 +115,7 @@ def _running(data: Path) -> bool:
     try:
         process = psutil.Process(int((data / "postmaster.pid").read_text().split()[0]))
         return Path(process.cwd()) == data.resolve() and "postgres" in process.name()
-    except (OSError, ValueError, IndexError, psutil.Error):
+    except OSError, ValueError, IndexError, psutil.Error:
         return False
 
 

@@ -41,7 +41,7 @@ class Snapshot:
         """At least one table, which may be empty."""
         return self._streams.enter_context(closing(self._batches(sql)))
 
-    def _batches(self, sql: str) -> Generator[pa.Table, None, None]:
+    def _batches(self, sql: str) -> Generator[pa.Table]:
         with _translated(), adbc.AdbcStatement(self._connection) as statement:
             statement.set_options(**{"adbc.postgresql.batch_size_hint_bytes": str(_BATCH_BYTES)})
             statement.set_sql_query(sql)

@@ -63,7 +63,7 @@ class Column:
         self._need("an id or label", "integer", "boolean", "uuid", "time")
         return f"{self.sql}::text"
 
-    def id_like(self, other: "Column") -> str:
+    def id_like(self, other: Column) -> str:
         """As an id, spelled the way `other`'s type spells it."""
         if self.kind == "text" and other.kind == "uuid":
             return f"lower({self.label()})"
@@ -98,7 +98,7 @@ class Column:
         step = {"bool": "::int", "money": "::numeric"}.get(self.type, "")
         return f"{self.sql}{step}::float8"
 
-    def moment(self, key: str, timezone: str | None) -> "Column":
+    def moment(self, key: str, timezone: str | None) -> Column:
         """This column, checked to be a time that can be placed; `key` names it in the program."""
         if not self.is_date:
             raise UpliftError(

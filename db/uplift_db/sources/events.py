@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import IO, TypeVar
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +18,6 @@ from uplift.threads import parallel_map, pipeline
 from uplift_db.postgres.snapshot import Snapshot
 from uplift_db.settings import scratch
 
-T = TypeVar("T")
 _BUCKETS = 256
 _GROUP_ROWS = 150_000
 """Events and rows that are worked on together: few enough to stay in the processor's cache."""
@@ -57,7 +56,7 @@ class EventFile:
         file.flush()
         self._edges = np.array(edges)
 
-    def map(self, work: Callable[[Array, Array], T], key: Array) -> list[T]:
+    def map[T](self, work: Callable[[Array, Array], T], key: Array) -> list[T]:
         """`work` is given some customers' events, and the positions in `key` of their rows."""
         order = np.argsort(key)
         starts = np.searchsorted(_bucket(key[order]), np.arange(_BUCKETS + 1))

@@ -59,7 +59,7 @@ class Current:
     features: Array
 
     @classmethod
-    def read(cls, sources: Sources, log: str, events: Events) -> "Current":
+    def read(cls, sources: Sources, log: str, events: Events) -> Current:
         now = micros(sources.as_of)
         with _opened(sources, log, events, now) as (file, lookback):
 

@@ -31,7 +31,7 @@ class Shard:
     def ids(self) -> Ids:
         return Ids(self.array("key"), self.array("folded"))
 
-    def where(self, keep: Array) -> "Shard":
+    def where(self, keep: Array) -> Shard:
         if keep.all():
             return self
         return Shard(
@@ -39,19 +39,19 @@ class Shard:
             self.features.filter(keep) if self.features.num_columns else self.features,
         )
 
-    def with_features(self, names: list[str], made: Mapping[str, Any]) -> "Shard":
+    def with_features(self, names: list[str], made: Mapping[str, Any]) -> Shard:
         """These features in this order, from its own or else from `made`."""
         own = dict(zip(self.features.column_names, self.features.columns, strict=True))
         return Shard(
             self.about, pa.table({name: own[name] if name in own else made[name] for name in names})
         )
 
-    def with_about(self, name: str, values: Array) -> "Shard":
+    def with_about(self, name: str, values: Array) -> Shard:
         about = self.about.drop_columns([name] if name in self.about.column_names else [])
         return Shard(about.append_column(name, [values]), self.features)
 
     @classmethod
-    def join(cls, shards: list["Shard"]) -> "Shard":
+    def join(cls, shards: list[Shard]) -> Shard:
         return cls(
             pa.concat_tables(shard.about for shard in shards),
             pa.concat_tables(shard.features for shard in shards),

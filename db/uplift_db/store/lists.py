@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def track(
-    connection: Connection, program: str, version: int, found: "OptOuts | None", accept_fewer: bool
+    connection: Connection, program: str, version: int, found: OptOuts | None, accept_fewer: bool
 ) -> bool:
     """Note where a version's opt-outs are, and how many, unless a later one has been applied.
 
@@ -105,7 +105,7 @@ def _update(connection: Connection, program: str, **values: object) -> None:
     connection.execute(program_state.update().filter_by(program=program).values(values))
 
 
-def _can_run(connection: Connection, live: "LiveQuery") -> bool:
+def _can_run(connection: Connection, live: LiveQuery) -> bool:
     if verbatim(connection, f"SELECT {SERVER_IDENTITY}").scalar() != live.server:
         return False
     trial = connection.begin_nested()

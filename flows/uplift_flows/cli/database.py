@@ -37,7 +37,11 @@ def query(sql: Annotated[str, typer.Argument(metavar="SQL")], json: Json = False
 
         table = [columns, *(["" if value is None else str(value) for value in row] for row in rows)]
         widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
-        typer.echo("\n".join("  ".join(map(set_cell_size, row, widths)).rstrip() for row in table))
+        typer.echo(
+            "\n".join(
+                "  ".join(map(set_cell_size, row, widths, strict=True)).rstrip() for row in table
+            )
+        )
 
 
 @db.command()

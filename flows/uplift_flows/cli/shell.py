@@ -42,7 +42,7 @@ AsOf = Annotated[
 ]
 
 
-def context() -> "Context":
+def context() -> Context:
     from uplift_db.database import Database
     from uplift_flows.context import Context
 

@@ -32,7 +32,7 @@ class World:
     rng: np.random.Generator
 
     @classmethod
-    def create(cls, context: Context, n: int, seed: int, budget: float | None = None) -> "World":
+    def create(cls, context: Context, n: int, seed: int, budget: float | None = None) -> World:
         """Start afresh, replacing only an earlier demo."""
         with context.database.begin() as connection:
             name = "latte"

@@ -67,7 +67,7 @@ def running_server(file: str = "server.json") -> tuple[str, psutil.Process] | No
         state = json.loads((folder() / file).read_text())
         process = psutil.Process(state["pid"])
         alive = abs(process.create_time() - state["started"]) < 2 and process.status() != "zombie"
-    except (OSError, psutil.Error):
+    except OSError, psutil.Error:
         return None
     return (state["url"], process) if alive else None
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import Any, cast
 from uuid import UUID
 
 import httpx
@@ -34,8 +34,6 @@ from uplift_flows.orchestration.deployments import TAG
 from uplift_flows.orchestration.relay import relay, send_directly
 from uplift_flows.orchestration.schedules import ticks
 
-P = ParamSpec("P")
-T = TypeVar("T")
 RETRY_SECONDS = (1, 4, 15)
 _UNATTENDED = ("cycle", "review")
 """The flows that run on a schedule. Their failure stays in the report until they next succeed."""
@@ -57,7 +55,7 @@ def check_server() -> None:
             ) from None
 
 
-class _Flow(Flow[P, dict[str, Any]]):
+class _Flow[**P](Flow[P, dict[str, Any]]):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         # Prefect would start one too, but anew for each process, and it outlives a kill.
         if server := local_server.in_background():
@@ -65,7 +63,7 @@ class _Flow(Flow[P, dict[str, Any]]):
         return super().__call__(*args, **kwargs)
 
 
-def flow(function: Callable[P, dict[str, Any]]) -> Flow[P, dict[str, Any]]:
+def flow[**P](function: Callable[P, dict[str, Any]]) -> Flow[P, dict[str, Any]]:
     return _Flow(function, flow_run_name=f"{function.__name__} {{program}}", persist_result=False)
 
 
@@ -84,7 +82,7 @@ def execute(name: str, program: str, step: Callable[[Context], Result]) -> dict[
     progress = cast(UUID, create_progress_artifact(0.0, description=title))
     started = 0
 
-    def stage(title: str, work: Callable[[], T], /) -> T:
+    def stage[T](title: str, work: Callable[[], T], /) -> T:
         nonlocal started
         if listener := on_stage.get():
             listener(title)
@@ -158,7 +156,7 @@ def _announce(program: str, name: str, *events: Event) -> None:
         relay(context.database)
 
 
-def _task(title: str, work: Callable[[], T], **options: Any) -> T:
+def _task[T](title: str, work: Callable[[], T], **options: Any) -> T:
     # Prefect walks a task's arguments and result, so large values pass by closure and by box.
     box: list[T] = []
     name = re.sub(r"[/%&<>{}]", "-", title)

@@ -21,7 +21,7 @@ def cron_schedule(cron: str, program: Program | Portfolio) -> CronSchedule:
     try:
         _next_tick(cron, datetime.now(program.zone))
         return CronSchedule(cron=cron, timezone=program.timezone or "UTC")
-    except (ValueError, KeyError):
+    except ValueError, KeyError:
         raise UpliftError(
             f"{program.name!r}: schedule.cron {cron!r} is not a cron expression that "
             "Prefect can run, such as '0 6 * * 1'."

@@ -31,7 +31,7 @@ class Ledger:
     campaigns: list[Campaign]
 
     @classmethod
-    def read(cls, context: Context, applied: AppliedPortfolio) -> "Ledger":
+    def read(cls, context: Context, applied: AppliedPortfolio) -> Ledger:
         portfolio = applied.portfolio
         with context.database.begin() as connection:
             members = {name: programs.get(connection, name).program for name in portfolio.programs}

@@ -1,7 +1,6 @@
 """A portfolio's programs, side by side."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
 
 from uplift.decide.arbitrate import MOST_OFFERS
 from uplift.errors import Interrupted, UpliftError
@@ -10,10 +9,8 @@ from uplift.report import refusals
 from uplift.report.results.portfolios import MemberFailed
 from uplift_flows.context import Context
 
-T = TypeVar("T")
 
-
-def each_member(
+def each_member[T](
     context: Context, names: Iterable[str], step: Callable[[str], T]
 ) -> dict[str, T | MemberFailed]:
     """One program's fault stops no other. It is raised if they all fail."""

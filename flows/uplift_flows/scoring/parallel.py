@@ -22,12 +22,12 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Workers:
-    predict: Callable[[pa.Table], "Prediction"]
+    predict: Callable[[pa.Table], Prediction]
     width: int = 0
 
 
 @contextmanager
-def workers(fitted: "Fitted", payload: bytes) -> Iterator[Workers]:
+def workers(fitted: Fitted, payload: bytes) -> Iterator[Workers]:
     """This machine's cores, or the cluster at `UPLIFT_DASK_ADDRESS`."""
     if not (address := os.environ.get("UPLIFT_DASK_ADDRESS")):
         from threadpoolctl import threadpool_limits
@@ -50,7 +50,7 @@ def workers(fitted: "Fitted", payload: bytes) -> Iterator[Workers]:
         # Workers may run as another user of this group; the folder's name cannot be guessed.
         Path(folder).chmod(0o750)
 
-        def predict(table: pa.Table) -> "Prediction":
+        def predict(table: pa.Table) -> Prediction:
             shard = Path(folder, f"{uuid.uuid4()}.parquet")
             shard.write_bytes(chunks.pack(table))
             prediction: Prediction = client.submit(predict_file, model, shard).result()
@@ -60,7 +60,7 @@ def workers(fitted: "Fitted", payload: bytes) -> Iterator[Workers]:
         yield Workers(predict, sum(client.nthreads().values()) + 1)
 
 
-def predict_file(model: Path, shard: Path) -> "Prediction":
+def predict_file(model: Path, shard: Path) -> Prediction:
     """What a Dask worker runs."""
     if not shard.exists():
         raise UpliftError(f"A Dask worker cannot see {shard.parent}; share it at the same path.")
@@ -68,7 +68,7 @@ def predict_file(model: Path, shard: Path) -> "Prediction":
 
 
 @lru_cache(1)
-def _load(model: Path) -> "Fitted":
+def _load(model: Path) -> Fitted:
     from uplift.learn.estimators import UpliftModel
 
     return UpliftModel.from_bytes(model.read_bytes()).fitted_

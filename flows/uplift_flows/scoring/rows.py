@@ -18,7 +18,7 @@ class ScoreRows:
         self.scorer, self.economics = scorer, scorer.economics
         self._parts: list[Scores] = []
 
-    def encoded(self, sources: Sources) -> Generator[Encoded, None, None]:
+    def encoded(self, sources: Sources) -> Generator[Encoded]:
         shards = read_audience(sources, self.scorer.features, self.scorer.programs)
         with closing(
             self.scorer.stream(shards, lambda _, s: (s, as_binary(self._table(s))))

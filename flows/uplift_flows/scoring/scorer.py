@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -33,7 +32,6 @@ from uplift_db.store.models import StoredModel
 from uplift_flows.context import Context
 from uplift_flows.scoring import parallel
 
-T = TypeVar("T")
 _PER_CUSTOMER = ("key", "folded", "unit", "baseline", "uplift", "conditions", "sides", "side")
 _DRIFT_ROWS = 3000
 _FEWEST_FOR_DRIFT = 100
@@ -72,13 +70,13 @@ class Scores:
     def forecast(self) -> Forecast:
         return Forecast(self.baseline, self.uplift, self.side)
 
-    def where(self, keep: Array) -> "Scores":
+    def where(self, keep: Array) -> Scores:
         own = {name: getattr(self, name) for name in _PER_CUSTOMER}
         kept = {name: values[keep] for name, values in own.items() if values is not None}
         return replace(self, customer_id=self.customer_id.filter(keep), **kept)
 
     @classmethod
-    def join(cls, parts: list["Scores"]) -> "Scores":
+    def join(cls, parts: list[Scores]) -> Scores:
         def whole(name: str, axis: int = 0) -> Array:
             return np.concatenate([getattr(part, name) for part in parts], axis)
 
@@ -115,7 +113,7 @@ class Scorer:
     basis: str | None = None
 
     @classmethod
-    def live(cls, context: Context, program: Program, required: bool = True) -> "Scorer":
+    def live(cls, context: Context, program: Program, required: bool = True) -> Scorer:
         labels = [program.control, *program.treatments]
         with context.database.begin() as connection:
             stored = models.live(connection, program.name)
@@ -160,9 +158,9 @@ class Scorer:
         """Those that define `features`."""
         return [self.program, *filter(None, [self.trained_for])]
 
-    def stream(
+    def stream[T](
         self, shards: Iterable[Shard], finish: Callable[[Shard, Scores], T]
-    ) -> Generator[T, None, None]:
+    ) -> Generator[T]:
         """Score each shard and hand it to `finish`, on worker threads."""
         if self.model is None or self.stored is None:
             yield from pipeline(shards, lambda s: finish(s, self._scores(s, None)))

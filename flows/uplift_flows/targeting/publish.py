@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import pairwise, starmap
 
 import numpy as np
 
@@ -148,7 +149,7 @@ class Publication:
 
     def _rows(self, decided: Decided) -> Iterator[Encoded]:
         edges = np.cumsum([0, *decided.sizes])
-        parts = pipeline(map(slice, edges, edges[1:]), lambda part: decided.rows(part).encode())
+        parts = pipeline(starmap(slice, pairwise(edges)), lambda part: decided.rows(part).encode())
         for position, (encoded, chunk) in enumerate(parts):
             chunks.put(self.connection, self.campaign_id, "decisions", position, chunk)
             yield encoded

@@ -33,7 +33,7 @@ class Request:
         name: str | None,
         budget: float | None,
         shared: bool = False,
-    ) -> "Request":
+    ) -> Request:
         """A `shared` budget is for several programs, and takes the place of none of theirs."""
         applied = context.applied(program_name)
         program, settings = applied.program, applied.program.campaign
@@ -62,7 +62,7 @@ class Request:
     def starts_at(self) -> datetime:
         return days_after(self.moment, self.settings.start_delay_days, self.program.zone)
 
-    def within(self, budget: float) -> "Request":
+    def within(self, budget: float) -> Request:
         if budget >= (math.inf if self.settings.budget is None else self.settings.budget):
             return self
         return replace(self, settings=self.settings.model_copy(update={"budget": max(budget, 0)}))

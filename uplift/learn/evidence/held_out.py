@@ -117,7 +117,8 @@ def _trial(seen: Training, learner: Learner) -> Fitted | None:
 
 
 def _too_few(part: Training) -> bool:
-    return np.bincount(part.observed.arm, minlength=len(part.observed.labels)).min() < MIN_ARM_ROWS
+    sizes = np.bincount(part.observed.arm, minlength=len(part.observed.labels))
+    return bool(sizes.min() < MIN_ARM_ROWS)
 
 
 def _gather(training: Training, final: Fit, seen: Training, trial: Fitted | None) -> Evidence:

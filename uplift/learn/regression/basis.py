@@ -43,7 +43,7 @@ class Joint:
     offsets: Array
 
     @classmethod
-    def of(cls, features: Array, tables: Array, pairs: Array) -> "Joint":
+    def of(cls, features: Array, tables: Array, pairs: Array) -> Joint:
         return cls(features, tables, pairs, np.zeros((0, len(features))), np.zeros(0))
 
     def __len__(self) -> int:
@@ -62,7 +62,7 @@ class Joint:
         np.abs(ridges, out=ridges)
         return out
 
-    def select(self, keep: Array) -> "Joint":
+    def select(self, keep: Array) -> Joint:
         return replace(self, pairs=self.pairs[keep])
 
 
@@ -104,7 +104,7 @@ def build(features: list[Feature], codes: Array, y: Array, n: int) -> Basis:
     strength = np.array(
         [_strength(f, c, column, y) for f, c, column in zip(features, counts, codes, strict=True)]
     )
-    order = np.argsort(-strength, kind="stable")
+    order = np.argsort(-strength, kind="stable").tolist()
     large = n > 300_000
     terms = [feature_terms(j, features[j], counts[j], 3 if large else 6) for j in order]
     chosen = [term for own in terms for term in own if term.kind == Kind.LINE]

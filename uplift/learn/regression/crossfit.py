@@ -34,11 +34,11 @@ class Rows:
     def __len__(self) -> int:
         return int(self.codes.shape[1])
 
-    def take(self, rows: Array | slice) -> "Rows":
+    def take(self, rows: Array | slice) -> Rows:
         codes = self.codes[:, rows] if isinstance(rows, slice) else self.codes.take(rows, axis=1)
         return Rows(codes, None if self.dense is None else self.dense[rows])
 
-    def plus(self, codes: Array) -> "Rows":
+    def plus(self, codes: Array) -> Rows:
         return Rows(np.vstack([self.codes, codes.astype(np.uint16)]), self.dense)
 
 
@@ -68,7 +68,7 @@ class Design:
         """The folds, as slices of the ascending `rows`."""
         return [slice(*pair) for pair in pairwise(np.searchsorted(rows, self.bounds))]
 
-    def plus(self, feature: Feature, codes: Array) -> "Design":
+    def plus(self, feature: Feature, codes: Array) -> Design:
         """This design with one more feature."""
         terms = feature_terms(len(self.rows.codes), feature, np.bincount(codes, minlength=CELLS), 4)
         basis = replace(self.basis, terms=self.basis.terms + terms)
@@ -114,7 +114,7 @@ class CrossFit:
     refit: Callable[[], Predictor]
     intercepts: list[Array] = field(default_factory=list)
 
-    def plus(self, terms: "CrossFit") -> "CrossFit":
+    def plus(self, terms: CrossFit) -> CrossFit:
         """With what `cross_fit_terms` found, which this was fitted beside."""
 
         def refit() -> Predictor:

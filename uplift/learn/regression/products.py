@@ -92,7 +92,7 @@ class Products:
         for feature, table in zip(model.features, model.tables, strict=True):
             if (share := self.shares.get(feature)) is not None:
                 spread[feature] = float(np.sqrt(share @ (table - share @ table) ** 2))
-        alone = np.array([spread[feature] for feature in self.features])
+        alone = np.array([spread[feature] for feature in self.features.tolist()])
         return 1 / len(spread) + alone / max(sum(spread.values()), 1e-300)
 
 

@@ -31,7 +31,7 @@ class Shapes:
     """Features by shapes; it sums to 1 for each feature that varies."""
 
     @classmethod
-    def of(cls, features: list[Feature], codes: Array, used: Array) -> "Shapes":
+    def of(cls, features: list[Feature], codes: Array, used: Array) -> Shapes:
         found = [_of_feature(features[j], np.bincount(codes[j], minlength=CELLS)) for j in used]
         bin_of, tables, prior = (np.array(part) for part in zip(*found, strict=True))
         bins = np.take_along_axis(bin_of, codes[used].astype(np.intp), axis=1)
@@ -42,7 +42,7 @@ class Shapes:
         first = np.arange(len(self.features)) < (leading or len(self.features))
         return (1 / len(first) + first / first.sum()) / 2
 
-    def of_rows(self, rows: Array) -> "Shapes":
+    def of_rows(self, rows: Array) -> Shapes:
         return (
             self
             if len(rows) == self.bins.shape[1]
@@ -62,7 +62,7 @@ class Shapes:
         totals = self.indicators @ np.ascontiguousarray(values.T)
         return totals.reshape(len(self.bins), BINS, -1).transpose(0, 2, 1)
 
-    def scores(self, columns: Array, targets: Array, residual: Array, noise: float) -> "Scores":
+    def scores(self, columns: Array, targets: Array, residual: Array, noise: float) -> Scores:
         """How well each column times each shape explains that column's target."""
         sums = self.sums(np.vstack([columns * targets, columns**2, (columns * residual) ** 2]))
         pull, mass, squares = np.split(sums, 3, axis=1)

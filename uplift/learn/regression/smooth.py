@@ -29,12 +29,12 @@ class Smooth:
         for part in blocks(len(out), 16 * BLOCK):
             for feature, table in zip(self.features, self.tables, strict=True):
                 out[part] += table.take(codes[feature, part], mode="clip")
-        if self.joint:
+        if self.joint and self.joint_coef is not None:
             for part in blocks(len(out), BLOCK):
                 out[part] += self.joint_coef @ self.joint.columns(codes[:, part], np.float64)
         return out
 
-    def without(self, features: list[int]) -> tuple["Smooth", list[Array]]:
+    def without(self, features: list[int]) -> tuple[Smooth, list[Array]]:
         """The model less these features' tables, and those tables."""
         tables = dict(zip(self.features, self.tables, strict=True))
         removed = [tables.pop(feature) for feature in features]

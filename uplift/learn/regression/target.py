@@ -50,7 +50,7 @@ class Target:
     link: Link = "identity"
     offset: Array | None = None
 
-    def take(self, part: Array | slice) -> "Target":
+    def take(self, part: Array | slice) -> Target:
         offset = None if self.offset is None else self.offset[part]
         return Target(self.rows[part], self.y[part], self.weight[part], self.link, offset)
 

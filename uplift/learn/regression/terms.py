@@ -61,7 +61,7 @@ class _Factor:
 class _Term:
     root: int
     factors: tuple[_Factor, ...]
-    replaces: "_Term | None" = None
+    replaces: _Term | None = None
 
 
 class Search:

@@ -28,7 +28,7 @@ class Trees:
     """The features that it was given; None for all."""
 
     @classmethod
-    def of(cls, booster: xgb.Booster, features: Array | None) -> "Trees":
+    def of(cls, booster: xgb.Booster, features: Array | None) -> Trees:
         return cls(np.frombuffer(booster.save_raw("ubj"), np.uint8), features)
 
     @cached_property
@@ -75,7 +75,7 @@ class Boosting:
             margins[index] += _margin(boosters[index], held_out[index], done)
             return target.deviance(margins[index], folds[index])
 
-        first = best = sum(map(target.deviance, margins, folds))
+        first = best = sum(map(target.deviance, margins, folds, strict=True))
         kept, stale, depth = 0, 0, 3
         while len(self.plan) < most:
             noise = target.dispersion(np.concatenate(margins))

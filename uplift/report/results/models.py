@@ -15,6 +15,7 @@ from uplift.report.document import Table
 from uplift.report.results.cautions import Cautions
 from uplift.report.results.summary import Summary, local
 from uplift.report.words import Words
+lazy from uplift.report.campaign_charts import budget_curve
 
 
 class Promotion(Enum):
@@ -92,8 +93,6 @@ class Scored:
         data = {"program": self.program.name, "model_id": self.model_id, "n_scored": self.n_scored}
         summary = Summary(data, [f"Scored {self.n_scored:,} customers."], outcome="nobody eligible")
         if plan := self.preview:
-            from uplift.report.campaign_charts import budget_curve
-
             summary.data |= asdict(plan) | {"curve": plan.curve.to_dict("records")}
             words = Words.of(self.program, self.binary)
             summary.data["experiment_price"] = plan.experiment_price

@@ -16,6 +16,7 @@ from uplift.report.results.summary import Summary, local
 from uplift.report.words import Words
 from uplift.review.result import OtherOutcome, Review
 from uplift.review.verdict import with_interval
+lazy from uplift.report.campaign_charts import lift_by_decile
 
 
 @dataclass(frozen=True)
@@ -54,8 +55,6 @@ class Concluded:
             )
             summary.lines.append(f"This is the stored review; {why}.")
         elif review.by("decile") and verdict != "invalid":
-            from uplift.report.campaign_charts import lift_by_decile
-
             summary.charts.append(partial(lift_by_decile, review.by("decile"), review.binary))
 
     def events(self) -> list[Event]:

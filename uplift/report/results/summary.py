@@ -20,12 +20,12 @@ class Summary:
     data: dict[str, Any] = field(default_factory=dict)
     lines: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    charts: list[Callable[[], "Figure"]] = field(default_factory=list)
+    charts: list[Callable[[], Figure]] = field(default_factory=list)
     outcome: str = ""
     """A few words, which name the run."""
     tables: list[Table] = field(default_factory=list)
 
-    def include(self, name: str, other: "Summary") -> None:
+    def include(self, name: str, other: Summary) -> None:
         self.data[name] = other.data
         self.lines += other.lines
         self.warnings += [warning for warning in other.warnings if warning not in self.warnings]
