@@ -5,7 +5,7 @@ from contextlib import ExitStack, suppress
 from datetime import timedelta
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -155,7 +155,10 @@ def test_no_sequence_of_moves_breaks_a_promise(template):
     run_state_machine_as_test(
         lambda: Campaigns(template, reached),
         settings=settings(
-            max_examples=12, stateful_step_count=30, suppress_health_check=list(HealthCheck)
+            max_examples=12,
+            stateful_step_count=30,
+            suppress_health_check=list(HealthCheck),
+            phases=[Phase.generate],  # Shrinking a failure would take longer than all the tests.
         ),
     )
     assert reached == {"two lists", "contacted again", "counted", "left out"}

@@ -209,7 +209,7 @@ class Observer:
                 places = frozen.ids_in(table).rows_in(self._decisions.ids, self.rule)
                 days = round((other.busy_until - other.starts_at) / day)
                 start = (other.ends_at - window.start) / day - days
-                found.append(LaterCampaign(np.append(effect, 0)[places], start, days))
+                found.append(LaterCampaign(np.pad(effect, (0, 1))[places], start, days))
         return found
 
     def _harm(self, window: Window) -> Estimate | None:
