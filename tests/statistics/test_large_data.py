@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -55,5 +57,25 @@ def test_old_campaigns_are_forgotten_only_if_effects_drift(step, monkeypatch):
     monkeypatch.setattr("uplift.learn.effects.candidates.recency", spy)
     model = fit_batches(BareModel("none"), [batch(14_000, era, effect(era)) for era in range(7)])
     X, _, _, truth = experiment(5000, 9, effect=effect(6))
-    assert np.sqrt(np.mean((model.predict(X)["email"] - truth) ** 2)) < 0.45 * truth.std()
+    # With the drift and no forgetting, the error is about the truth's whole spread.
+    assert np.sqrt(np.mean((model.predict(X)["email"] - truth) ** 2)) < 0.6 * truth.std()
     assert (weights[0].min() < 0.5) == bool(step)
+
+
+def test_forgetting_keeps_what_only_old_rows_know():
+    """After a first test, only those with a < 0.5 are treated; among them, effects move."""
+
+    def effect(era):
+        return lambda X: 0.25 * np.exp(-4 * (X.a + 1.5 - 0.3 * era) ** 2) + 0.1 * (X.a < 0.5)
+
+    def campaign(era):
+        whole = batch(30_000, era, effect(era))
+        treated = whole.arm == whole.labels.index("email")
+        others = (whole.features["a"].to_numpy() >= 0.5) & (era > 0)
+        only_control = np.array(whole.labels) == "none"
+        logged = np.where(others[:, None], only_control, whole.logged)
+        return replace(whole, logged=logged).where(~(others & treated))
+
+    model = fit_batches(BareModel("none"), [campaign(era) for era in range(6)])
+    X = experiment(5000, 9)[0]
+    assert abs(model.predict(X)["email"][X.a > 0.6].mean()) < 0.03

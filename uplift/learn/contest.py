@@ -36,7 +36,7 @@ class Contest:
 def contest(
     new: UpliftModel, live: UpliftModel, batches: list[Batch], starts: list[int]
 ) -> Contest:
-    """Test a challenger like `new` for each of `starts` on a reserved part of the newest batch.
+    """Test a challenger like `new` for one or two `starts` on a reserved part of the newest batch.
 
     A lone one is first tried on a sample of large data: if it passes on some rows, it would on all.
     """
@@ -70,6 +70,8 @@ def _compare(live: UpliftModel, challengers: dict[int, BareModel], test: Batch) 
         shared = np.mean(centres, axis=0)
         predicted = [p - centre + shared for p, centre in zip(predicted, centres, strict=True)]
     losses = [(test.y - p) ** 2 for p in predicted]
-    best = int(np.argmin([loss.sum() for loss in losses[1:]]))
-    excess = Estimate.mean(losses[best + 1] - losses[0], cluster_codes(test.unit))
-    return Contest(list(challengers)[best], excess)
+    groups, best = cluster_codes(test.unit), 1
+    # Thinning is for good, and one campaign alone teaches little: a tie keeps the earlier rows.
+    if len(losses) > 2 and Estimate.mean(losses[2] - losses[1], groups).high < 0:
+        best = 2
+    return Contest(list(challengers)[best - 1], Estimate.mean(losses[best] - losses[0], groups))

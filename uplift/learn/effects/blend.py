@@ -20,8 +20,6 @@ from all who were treated, while the R-loss sees little of it through a small ho
 _ERROR_PER_NOISE, _ERROR_PER_JACKKNIFE = 16, 0.7
 """The squared error of the effects, from the average's variance and from how far the folds' models
 differ from the whole's. They gave the best interval score on the development generators."""
-_ERROR_PER_MOVE = 0.5
-"""Effects that have moved from era to era are taken to go on moving."""
 
 
 @dataclass(frozen=True)
@@ -67,15 +65,13 @@ def blend(pair: Pair, candidates: dict[str, Candidate]) -> Blend:
     best = _least_squares(gram, cross)
     residual = weight * (centred - best @ held_out)
     noise = total_se(residual, groups) ** 2
-    era = nuisances.outcome_fit.era
+    era = nuisances.observed.era
     odds = [_X_OVER_TIME if name == "x" and era is not None else 0.5 for name in candidates]
     weights = _posterior(gram, cross, best, odds, noise, design.seed, design.size >= LARGE)
 
     sample = evenly_spaced(len(pair.rows), 40_000)
     rows = pair.rows[sample]
-    scored = nuisances.outcomes.score(
-        nuisances.plain.take(rows), None if era is None else era[rows]
-    )
+    scored = nuisances.outcomes.score(nuisances.plain.take(rows))
     used = [(w, c) for w, c in zip(weights, candidates.values(), strict=True) if w]
     effect = Effect(0.0, [float(w) for w, _ in used], [c.refit() for _, c in used])
     level = np.average(final := effect.predict(scored), weights=weight[sample])
@@ -83,11 +79,6 @@ def blend(pair: Pair, candidates: dict[str, Candidate]) -> Blend:
         (final - level - weights @ held_out[:, sample]) ** 2
     )
 
-    moved = 0.0
-    if era is not None:
-        moved = np.mean(
-            (effect.predict(nuisances.outcomes.score(nuisances.plain.take(rows))) - final) ** 2
-        )
     label = str(nuisances.observed.labels[pair.arm])
     gains = (row * (2 * centred - row) * weight * len(weight) for row in held_out)
     standings = [
@@ -104,13 +95,7 @@ def blend(pair: Pair, candidates: dict[str, Candidate]) -> Blend:
         Estimate.normal(average, noise**0.5),
         weights @ everyone,
         standings,
-        float(
-            np.sqrt(
-                _ERROR_PER_NOISE * noise
-                + _ERROR_PER_JACKKNIFE * jackknife
-                + _ERROR_PER_MOVE * moved
-            )
-        ),
+        float(np.sqrt(_ERROR_PER_NOISE * noise + _ERROR_PER_JACKKNIFE * jackknife)),
     )
 
 

@@ -79,7 +79,7 @@ class Nuisances:
         link: Link = fit.link if isinstance(fit, OutcomeFit) else "identity"
         variance = steepness(mean, link)
         residual = self.observed.y - own(self.means, self.observed.arm)
-        fresh = recency(self.design.basis, self.plain.codes, self.observed, residual)
+        fresh = recency(replace(self.design, rows=self.plain), self.observed, residual)
         return fresh / (0.8 * variance / variance.mean() + 0.2)
 
     @cached_property

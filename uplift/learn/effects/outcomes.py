@@ -46,10 +46,10 @@ class Outcomes:
     now: int | None = None
     """The code of the latest era, where training had several. It is a feature too."""
 
-    def score(self, rows: Rows, era: Array | None = None) -> Scored:
+    def score(self, rows: Rows) -> Scored:
         margin = self.shared.margin(rows)
         if self.now is not None:
-            rows = rows.plus(np.full(len(rows), self.now) if era is None else era)
+            rows = rows.plus(np.full(len(rows), self.now))
         return Scored(rows.plus(self.as_feature.encode(margin)), margin)
 
     def mean(self, scored: Scored, arm: int) -> Array:
@@ -65,7 +65,7 @@ class OwnOutcomes:
     extra: Array
     """Arms by columns: the inputs that follow the features."""
 
-    def score(self, rows: Rows, era: Array | None = None) -> Scored:
+    def score(self, rows: Rows) -> Scored:
         return Scored(rows, np.zeros(len(rows)))
 
     def mean(self, scored: Scored, arm: int) -> Array:
@@ -74,7 +74,7 @@ class OwnOutcomes:
 
 
 class OutcomeFit:
-    """Cross-fitted outcomes. The experiment has intercepts here; effect models see only its era."""
+    """Cross-fitted outcomes. The experiment has intercepts here, which effect models never see."""
 
     def __init__(self, design: Design, observed: Observed) -> None:
         self.observed, self.link = observed, choose_link(observed.y)
@@ -98,14 +98,20 @@ class OutcomeFit:
         margin = self.shared.held_out
         self.level = margin + by_experiment[observed.experiment]
         self.as_feature = Number.profile("baseline", margin[evenly_spaced(len(margin), 50_000)])
-        self.era = None
+        self.now, self.design, dated = None, design, design
         if (era := observed.era) is not None:
-            # So effects may drift, as far as the rows show it, and new rows get the latest.
+            # Only control's outcome may drift by era. Other models see every row as of the latest:
+            # they would take who was treated lately for a change in time, and apply it to everyone.
             time = Number.profile("era", np.unique(era))
-            design = design.plus(time, codes := time.encode(era))
-            self.era = codes
-        self.design = design.plus(self.as_feature, self.as_feature.encode(margin))
-        self.corrections = [self._correct(arm) for arm in range(len(observed.labels))]
+            dated = design.plus(time, codes := time.encode(era))
+            self.now = int(codes.max())
+            self.design = replace(design, rows=design.rows.plus(np.full(len(era), self.now)))
+        baseline = self.as_feature, self.as_feature.encode(margin)
+        self.design = self.design.plus(*baseline)
+        dated = self.design if era is None else dated.plus(*baseline)
+        self.corrections = [
+            self._correct(self.design if arm else dated, arm) for arm in range(len(observed.labels))
+        ]
 
     def held_out(self) -> Array:
         """Rows by arms."""
@@ -115,21 +121,20 @@ class OutcomeFit:
     def refit(self) -> Outcomes:
         corrections = [fit.refit() for fit in self.corrections]
         shared = self.shared.refit()
-        now = None if self.era is None else int(self.era.max())
-        return Outcomes(self.link, shared, self.as_feature, self.intercepts, corrections, now)
+        return Outcomes(self.link, shared, self.as_feature, self.intercepts, corrections, self.now)
 
     def target(self, rows: Array) -> Target:
         """What the shared model leaves to explain on these rows."""
         offset = self.level[rows] + self.by_arm[self.observed.arm[rows]]
         return Target(rows, self.observed.y[rows], np.ones(len(rows)), self.link, offset)
 
-    def _correct(self, arm: int) -> CrossFit:
+    def _correct(self, design: Design, arm: int) -> CrossFit:
         rows = np.flatnonzero(self.observed.arm == arm)
         target, terms = self.target(rows), self.terms[arm] if self.terms and arm else None
         if terms:
             target = replace(target, offset=target.start() + terms.held_out[rows])
         # On large data the effect models' trees find what these would, at half the cost.
-        fit = cross_fit(self.design, target, trees=self.design.size <= NUISANCE_ROWS)
+        fit = cross_fit(design, target, trees=design.size <= NUISANCE_ROWS)
         return fit.plus(terms) if terms else fit
 
     def _terms(self, design: Design, everyone: Target) -> list[CrossFit]:
@@ -146,7 +151,7 @@ class OwnOutcomeFit:
 
     def __init__(self, design: Design, observed: Observed, estimator: Any, pooled: bool) -> None:
         self.design, self.estimator, self.pooled = design, estimator, pooled
-        self.arms, self.era = len(observed.labels), None
+        self.arms = len(observed.labels)
         tests = np.eye(observed.experiment.max() + 1)[:, 1:]
         arms = np.eye(self.arms)[:, 1:] if pooled else np.zeros((self.arms, 0))
         self.extra = np.column_stack([arms, np.tile(tests[-1], (self.arms, 1))])
