@@ -100,7 +100,7 @@ class OutcomeFit:
         self.as_feature = Number.profile("baseline", margin[evenly_spaced(len(margin), 50_000)])
         self.now, self.design, dated = None, design, design
         if (era := observed.era) is not None:
-            # Only control's outcome may drift by era. Other models see every row as of the latest:
+            # Every arm's outcome may drift by era. Effect models see each row as of the latest:
             # they would take who was treated lately for a change in time, and apply it to everyone.
             time = Number.profile("era", np.unique(era))
             dated = design.plus(time, codes := time.encode(era))
@@ -109,9 +109,7 @@ class OutcomeFit:
         baseline = self.as_feature, self.as_feature.encode(margin)
         self.design = self.design.plus(*baseline)
         dated = self.design if era is None else dated.plus(*baseline)
-        self.corrections = [
-            self._correct(self.design if arm else dated, arm) for arm in range(len(observed.labels))
-        ]
+        self.corrections = [self._correct(dated, arm) for arm in range(len(observed.labels))]
 
     def held_out(self) -> Array:
         """Rows by arms."""
