@@ -3,6 +3,7 @@
 The server is the embedded one, unless UPLIFT_TEST_DATABASE_URL names a superuser on another.
 """
 
+import gc
 import os
 import shutil
 import tempfile
@@ -17,6 +18,7 @@ from uplift_db.database import Database
 from uplift_db.postgres import embedded
 from uplift_flows.context import Context
 
+gc.set_threshold(200_000)  # As the command has it.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
 
@@ -27,6 +29,7 @@ def pytest_configure(config):
     for name in list(os.environ):
         if name.startswith(("UPLIFT_", "PREFECT_")) and not name.startswith("UPLIFT_TEST_"):
             del os.environ[name]
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each command would compile the project.
     home = Path(tempfile.mkdtemp(prefix="uplift tests "))
     os.environ.update(UPLIFT_HOME=str(home), OPENBLAS_NUM_THREADS="1")  # As the command has it.
     config.add_cleanup(lambda: shutil.rmtree(home))

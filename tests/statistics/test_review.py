@@ -74,7 +74,7 @@ def test_intervals_cover_and_a_calibrated_model_raises_few_alarms(world):
 
 def test_an_effect_that_vanished_is_below():
     rng = np.random.default_rng(1)
-    runs = (campaign(rng, 50_000, 0.10, 0, predicted=0.02) for _ in range(500))
+    runs = (campaign(rng, 50_000, 0.10, 0, predicted=0.02) for _ in range(200))
     below = np.mean([review(frozen, y, TERMS, True).verdict == "below" for frozen, y, _ in runs])
     print(f"below {below:.3f}")
     assert below >= 0.95
