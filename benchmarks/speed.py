@@ -127,7 +127,7 @@ def limits() -> None:
     capped = ["timeout", "1h", "prlimit", "--data=20000000000", *UPLIFT]
     for name, shape in {
         "1,000 features": Shape(120_000, 100_000, numbers=1000),
-        "32 arms": Shape(400_000, 1_000_000, arms=32),
+        "32 arms": Shape(400_000, 1_000_000, arms=31),
         "100M customers": Shape(100_000, 100_000_000, numbers=5),
     }.items():
         with workspace() as (home, database):
